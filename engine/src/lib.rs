@@ -1,0 +1,17 @@
+//! Every decision that Penstock makes. There is no IO here and no clock: time and seeds are
+//! arguments, and Envoy's shared data is one trait.
+
+// A panic traps the worker's VM, and Envoy then fails every request on it.
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::panic,
+        clippy::unreachable,
+        clippy::indexing_slicing,
+        clippy::string_slice
+    )
+)]
+
+pub mod rules;

@@ -1,0 +1,1 @@
+//! Reading, checking, comparing and describing rule files.
