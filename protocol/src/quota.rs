@@ -111,8 +111,8 @@ pub struct LeaseAsk {
 pub struct Settle {
     pub charged: u64,
     pub owed: u64,
-    /// [`Answer::turn`] of the earlier charge.
-    pub turn: u64,
+    /// [`Answer::mark`] of the earlier charge.
+    pub mark: u64,
     /// As in the earlier [`Take`].
     #[serde(skip_serializing_if = "is_default")]
     pub unsettled: bool,
@@ -132,9 +132,10 @@ pub struct Answer {
     pub remaining: u64,
     /// Until the current window ends or, where there is none, until the bucket is full again.
     pub reset: u64,
-    /// When a granted charge takes effect, on the store's clock.
+    /// Places a granted charge in time, on the store's clock, so that a charge which has already
+    /// lapsed is not given back as well.
     #[serde(skip_serializing_if = "is_default")]
-    pub turn: u64,
+    pub mark: u64,
     /// Tokens charged beyond the cost.
     #[serde(skip_serializing_if = "is_default")]
     pub leased: u64,
