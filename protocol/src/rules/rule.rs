@@ -2,21 +2,30 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Adaptive, CostSource, KeyPart, Limit, Match, Period, Span, StatusRange};
-use crate::Fingerprint;
+use super::{
+    Adaptive, Algorithm, Cost, HeaderStyle, KeyPart, Limit, Match, Mode, OnMissingKey, OnOutage,
+    Period, Scope, Span, StatusRange, read,
+};
+use crate::{Fingerprint, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
 pub struct RuleFile {
+    #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Settings,
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::RuleList))]
     pub rules: Vec<Rule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    #[serde(skip_serializing_if = "is_default")]
     pub headers: HeaderStyle,
     /// IPv6 addresses that agree in this many leading bits are one client.
+    #[serde(skip_serializing_if = "is_default_prefix")]
     pub ipv6_prefix: u8,
 }
 
@@ -26,50 +35,72 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum HeaderStyle {
-    #[default]
-    Ietf,
-    XRatelimit,
-    Both,
-    None,
+fn is_default_prefix(prefix: &u8) -> bool {
+    *prefix == Settings::default().ipv6_prefix
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     /// The rule's identity: its counters follow the name. Letters, digits, `-` and `_`.
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::Text))]
     pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::Text))]
     pub description: String,
     /// Which proxies apply the rule. Empty: those of every group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "read::entries")]
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::TextList))]
     pub groups: Vec<String>,
     #[serde(rename = "match")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub when: Match,
     /// The rule passes over a request that meets any of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::MatchList))]
     pub unless: Vec<Match>,
     /// Empty: one bucket for the rule.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::KeyPartList))]
     pub key: Vec<KeyPart>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub on_missing_key: OnMissingKey,
     /// Lets keys that may be secret leave Envoy in full.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub show_keys: bool,
     pub limit: Limit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub algorithm: Option<Algorithm>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub burst: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_delay: Option<Span>,
     /// The IANA time zone of calendar periods. Default: UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Cost,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<Count>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ban: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_outage: Option<OnOutage>,
     /// Fleet rules: take no leases.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub exact: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Mode,
     /// The first that fits sets the limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::OverrideList))]
     pub overrides: Vec<Override>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub response: Option<Response>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adaptive: Option<Box<Adaptive>>,
 }
 
@@ -128,100 +159,47 @@ impl Rule {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Algorithm {
-    #[default]
-    TokenBucket,
-    LeakyBucket,
-    FixedWindow,
-    SlidingWindow,
-    SlidingLog,
-    Concurrency,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum OnMissingKey {
-    /// Count the request under its address.
-    #[default]
-    Ip,
-    /// Count all such requests together.
-    Shared,
-    Skip,
-    Deny,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Scope {
-    /// Each Envoy counts alone.
-    #[default]
-    Proxy,
-    /// One count for all.
-    Fleet,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum OnOutage {
-    /// Each proxy enforces its share of the limit.
-    #[default]
-    Share,
-    Allow,
-    Deny,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    #[default]
-    Enforce,
-    Shadow,
-    Off,
-}
-
-/// Written `5`, or `{from: header:NAME, default: 1}`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cost {
-    Fixed(u64),
-    Read { from: CostSource, default: u64 },
-}
-
-impl Default for Cost {
-    fn default() -> Self {
-        Self::Fixed(1)
-    }
-}
-
 /// Which responses count against the limit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Count {
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::StatusList))]
     pub status: Vec<StatusRange>,
 }
 
 /// Another limit, on the same counter, for some requests. It has exactly one of `match`, `key` and
 /// `fingerprint`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Override {
     #[serde(rename = "match")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<Box<Match>>,
     /// One value for each part of the rule's key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::TextList))]
     pub key: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
     pub limit: Limit,
     /// Default: the count of this limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub burst: Option<u64>,
 }
 
 /// What a refused client gets in place of the standard reply.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Response {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     /// Names are in lower case.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "read::headers")]
+    #[cfg_attr(feature = "schema", schema(value_type = super::schema::TextByName))]
     pub headers: BTreeMap<String, String>,
 }
