@@ -1,1 +1,8 @@
-fn main() {}
+//! The `penstock` binary: the admin API, and the commands around it.
+
+mod assets;
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

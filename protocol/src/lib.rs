@@ -1,5 +1,6 @@
 //! Plain data shared by the parts of Penstock: the rule file and every message.
 
+pub mod api;
 pub mod config;
 pub mod quota;
 pub mod rules;
