@@ -2,8 +2,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 
-use super::{FleetHealth, Problem};
-use crate::sync::Revision;
+use super::FleetHealth;
+use crate::{rules::Problem, sync::Revision};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
@@ -75,7 +75,6 @@ pub struct WatchedFile {
     /// Why the file as it now stands is not in force.
     pub error: Option<String>,
     /// The details of `error`. They may quote the file, so viewers get none.
-    #[cfg_attr(feature = "schema", schema(value_type = Vec<Object>))]
     pub problems: Vec<Problem>,
 }
 

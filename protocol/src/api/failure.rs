@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
+use crate::rules::Problem;
 
 /// The body of every error, as `application/problem+json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -18,6 +18,5 @@ pub struct Failure {
     pub field: Option<String>,
     /// Everything that is wrong with refused rules.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[cfg_attr(feature = "schema", schema(value_type = Vec<Object>))]
     pub problems: Vec<Problem>,
 }

@@ -1,7 +1,10 @@
 use serde::{Deserialize, Serialize};
 
-use super::Diff;
-use crate::{is_default, rules::RuleFile, sync::Revision};
+use crate::{
+    is_default,
+    rules::{Diff, RuleFile},
+    sync::Revision,
+};
 
 impl Revision {
     /// The value of `ETag` and `If-Match`, quotes included.
@@ -36,7 +39,6 @@ pub struct Saved {
     pub revision: Revision,
     /// False if the rules were like this already, so that no revision was, or would be, made.
     pub changed: bool,
-    #[cfg_attr(feature = "schema", schema(value_type = Object))]
     pub diff: Diff,
 }
 
@@ -69,9 +71,7 @@ pub struct HistoryEntry {
 pub struct HistoryDetail {
     pub entry: HistoryEntry,
     /// From the revision before.
-    #[cfg_attr(feature = "schema", schema(value_type = Object))]
     pub diff: Diff,
-    #[cfg_attr(feature = "schema", schema(value_type = Object))]
     pub file: RuleFile,
 }
 

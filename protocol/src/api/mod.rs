@@ -68,7 +68,3 @@ pub const BASE: &str = "/api/v1";
 
 /// With any value. Other sites cannot make a browser send it, so the cookie counts only beside it.
 pub const CSRF_HEADER: &str = "x-penstock-session";
-
-// Until the rule language has its own.
-pub type Diff = serde_json::Value;
-pub type Problem = serde_json::Value;
