@@ -2,6 +2,7 @@
 
 mod assets;
 mod cli;
+mod generate;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,1 +1,35 @@
+//! The harness of the end-to-end tests and benchmarks: real processes, on loopback.
+//!
+//! ```no_run
+//! # use penstock_tests::*;
+//! # async fn example() {
+//! let envoy = Envoy::with("rules: [{name: all, limit: 5/hour}]").workers(4).start().await;
+//! let tally = send_many(20, 8, |_| envoy.get("/")).await;
+//! assert_eq!((tally.of(200), tally.of(429)), (5, 15));
+//! # }
+//! ```
+//!
+//! Whatever goes wrong panics, with the log of the process concerned. Whatever is started stops
+//! when it is dropped, or when the test program dies.
 
+mod certificate;
+mod client;
+mod envoy;
+mod port;
+mod process;
+mod programs;
+mod server;
+mod upstream;
+mod wait;
+
+pub use certificate::Certificate;
+pub use client::{Fetch, Reply, Tally, client, client_builder, send_many, send_raw};
+pub use envoy::{Envoy, EnvoySetup, cluster};
+pub use port::Port;
+pub use process::Process;
+pub use programs::{
+    envoy_program, filter_module, output_of, penstock, penstock_program, repository,
+};
+pub use server::{ADMIN_TOKEN, PROXY_TOKEN, Server, ServerSetup};
+pub use upstream::Upstream;
+pub use wait::{PATIENCE, wait_for, wait_until, wait_until_equal};

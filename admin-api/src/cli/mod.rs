@@ -4,6 +4,7 @@
 //! Results go to standard output. An error is printed here, with its causes, on standard error.
 
 mod exit;
+mod filter;
 mod serve;
 
 use std::process::ExitCode;
@@ -11,6 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 pub use exit::Exit;
+
+use crate::generate;
 
 macro_rules! commands {
     ($($variant:ident => $($module:ident)::+,)+) => {
@@ -31,6 +34,8 @@ macro_rules! commands {
 
 commands! {
     Serve => serve,
+    Filter => filter,
+    EnvoyConfig => generate,
 }
 
 /// A rate limiter that runs inside Envoy.

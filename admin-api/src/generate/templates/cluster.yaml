@@ -1,0 +1,12 @@
+name: {name}
+type: {discovery}
+connect_timeout: 2s
+load_assignment:
+  cluster_name: {name}
+  endpoints:
+    - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: {host}
+                port_value: {port}
