@@ -20,6 +20,7 @@ mod process;
 mod programs;
 mod server;
 mod upstream;
+pub mod usage;
 mod wait;
 
 pub use certificate::Certificate;

@@ -117,7 +117,8 @@ impl Drop for Process {
         if thread::panicking() {
             let log = self.log();
             // Envoy's own account of its start-up is long, and never the cause.
-            let lines: Vec<_> = log.lines().filter(|line| !line.contains("][info][main]")).collect();
+            let lines: Vec<_> =
+                log.lines().filter(|line| !line.contains("][info][main]")).collect();
             let tail = lines[lines.len().saturating_sub(25)..].join("\n");
             eprintln!("---- the end of the log of {} ----\n{tail}", self.name);
         }

@@ -1,0 +1,54 @@
+//! The parts of the benchmark. Each has a block of the same name in docs/performance.md.
+
+mod algorithms;
+mod fleet;
+mod keys;
+mod loading;
+mod memory;
+mod proxy;
+mod rules;
+mod traffic;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::{Options, report::Report};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Section {
+    /// Proxy rules beside the floor filter and Envoy's own limiter
+    Proxy,
+    /// Fleet rules beside Limitador
+    Fleet,
+    /// Memory for each key, and the longest stall
+    Memory,
+    /// Every algorithm, and what a rule can do besides
+    Algorithms,
+    /// Every key source
+    Keys,
+    /// Header styles, and many or costly rules
+    Rules,
+    /// The time to load large rule files
+    Loading,
+    /// HTTP/2, gRPC, large bodies and many workers
+    Traffic,
+}
+
+impl Section {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub async fn run(self, options: &Options, report: &mut Report) -> Result<()> {
+        match self {
+            Self::Proxy => proxy::run(options, report).await,
+            Self::Fleet => fleet::run(options, report).await,
+            Self::Algorithms => algorithms::run(options, report).await,
+            Self::Rules => rules::run(options, report).await,
+            Self::Memory => memory::run(options, report).await,
+            Self::Keys => keys::run(options, report).await,
+            Self::Loading => loading::run(options, report).await,
+            Self::Traffic => traffic::run(options, report).await,
+        }
+    }
+}
