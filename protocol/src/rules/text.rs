@@ -87,7 +87,11 @@ pub fn parse_count(text: &str) -> Result<u64, BadValue> {
         "" => 1,
         "k" | "K" => 1_000,
         "M" => 1_000_000,
-        _ => refuse!(text, "is not a whole number: write digits, with `k` or `M` if you like"),
+        // Istio and Envoy Gateway pass numbers on as doubles, such as `1e+06`.
+        other => match other.strip_prefix(['e', 'E']).and_then(|power| power.parse().ok()) {
+            Some(power @ 0..20) => 10_u64.pow(power),
+            _ => refuse!(text, "is not a whole number: write digits, with `k` or `M` if you like"),
+        },
     };
     let Some(count) = number.times(scale) else { refuse!(text, "is not a whole number") };
     let Ok(count) = u64::try_from(count) else { refuse!(text, "is too large") };

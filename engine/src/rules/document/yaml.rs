@@ -1,0 +1,109 @@
+//! Fills a document from the YAML parser's events.
+
+use std::collections::BTreeMap;
+
+use penstock_protocol::rules::quoted;
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError};
+
+use super::{Document, Fault, Kind, MAX_FILE_BYTES, MAX_VALUES};
+
+/// How much there would be if every alias were written out.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+}
+
+struct Unfinished {
+    index: usize,
+    anchor: usize,
+    size_before: Size,
+}
+
+pub fn fill(document: &mut Document) -> Result<(), Fault> {
+    let source = document.source;
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let mut unfinished: Vec<Unfinished> = Vec::new();
+    let mut anchors: BTreeMap<usize, (usize, Size)> = BTreeMap::new();
+    let mut size = Size::default();
+
+    for event in Parser::new_from_str_with_options(source, options) {
+        let (event, span) = event.map_err(|error| explain(&error, source))?;
+        let offset = span.start.byte_offset().unwrap_or_default();
+        if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
+            let tag = quoted(&tag.original());
+            return Err((offset, format!("{tag} is a YAML tag: put the value in quotes")));
+        }
+        if event.is_node() && unfinished.is_empty() {
+            if matches!(event.scalar(), Some(("" | "~", ScalarStyle::Plain))) {
+                continue;
+            }
+            if !document.nodes.is_empty() {
+                let message = "a second YAML document starts here: put all rules in one list";
+                return Err((offset, message.to_owned()));
+            }
+        }
+        let size_before = size;
+        let finished = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_plain = style == ScalarStyle::Plain && tag.is_none();
+                let kind = if is_plain { Kind::Plain } else { Kind::Quoted };
+                let index = document.push_scalar(kind, offset, &value)?;
+                size = Size { values: size.values + 1, bytes: size.bytes + value.len() };
+                Some(Unfinished { index, anchor: anchor_id, size_before })
+            }
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                let is_list = matches!(event, Event::SequenceStart { .. });
+                let kind = if is_list { Kind::List } else { Kind::Map };
+                let index = document.open(kind, offset, unfinished.len())?;
+                unfinished.push(Unfinished { index, anchor: anchor_id, size_before });
+                size.values += 1;
+                None
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                unfinished.pop().inspect(|collection| document.close(collection.index))
+            }
+            Event::Alias { anchor_id, .. } => {
+                let Some((index, more)) = anchors.get(&anchor_id) else {
+                    return Err((offset, "an alias cannot stand inside its own anchor".to_owned()));
+                };
+                document.push(Kind::Alias, offset, *index, 0)?;
+                size = Size { values: size.values + more.values, bytes: size.bytes + more.bytes };
+                if size.values > MAX_VALUES || size.bytes > MAX_FILE_BYTES {
+                    let message = format!(
+                        "with its aliases written out, the file is over {MAX_VALUES} values or {} MiB",
+                        MAX_FILE_BYTES >> 20
+                    );
+                    return Err((offset, message));
+                }
+                None
+            }
+            _ => None,
+        };
+        if let Some(Unfinished { index, anchor: anchor @ 1.., size_before }) = finished {
+            let values = size.values - size_before.values;
+            anchors.insert(anchor, (index, Size { values, bytes: size.bytes - size_before.bytes }));
+        }
+    }
+    Ok(())
+}
+
+/// Adds the fix to the slips that rule files invite.
+fn explain(error: &ScanError, source: &str) -> Fault {
+    let offset = error.marker().byte_offset().unwrap_or_default();
+    let is_star = source.as_bytes().get(offset) == Some(&b'*');
+    let fix = match error.kind() {
+        _ if is_star => "put a value that starts with `*` in quotes",
+        ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => {
+            "check the indentation, and put a value that holds `: ` in quotes"
+        }
+        ErrorKind::TabNotAllowed
+        | ErrorKind::TabInBlockIndentation
+        | ErrorKind::TabInIndentation
+        | ErrorKind::TabInPlainScalar => "indent with spaces",
+        ErrorKind::UnknownQuotedScalarEscape => "put a value with backslashes in single quotes",
+        _ => "check the indentation, brackets and quotes here and just above",
+    };
+    (offset, format!("this is not valid YAML ({}): {fix}", error.info()))
+}

@@ -1,0 +1,88 @@
+//! From YAML or JSON to checked rules.
+
+use penstock_protocol::{
+    config::FilterConfig,
+    rules::{Problem, Problems, Rule, RuleFile},
+};
+use serde::de::DeserializeOwned;
+
+use super::{
+    MAX_OVERRIDES, MAX_PROBLEMS, MAX_RULES, check, check_config, check_rule,
+    document::{Document, Kind, Node},
+};
+
+/// Reads and checks a rule file.
+pub fn parse(text: &str) -> Result<RuleFile, Problems> {
+    read_checked(text, check)
+}
+
+/// Reads and checks the filter's configuration.
+pub fn parse_config(text: &str) -> Result<FilterConfig, Problems> {
+    read_checked(text, check_config)
+}
+
+/// Reads and checks one rule. Paths start inside it: `match.paths[0]`.
+pub fn parse_rule(text: &str) -> Result<Rule, Problems> {
+    read_checked(text, check_rule)
+}
+
+/// Reads any type as leniently as a rule file, and checks nothing further. The type must not ask
+/// what a scalar is, as `flatten`, `untagged` and `serde_json::Value` do: every scalar is text.
+pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problems> {
+    read_checked(text, |_| Vec::new())
+}
+
+/// Whether the text has a field that only the filter's configuration has.
+pub fn is_filter_config(text: &str) -> bool {
+    let Ok(document) = Document::new(text) else { return false };
+    let has = |name: &&str| document.root().and_then(|root| root.field(name)).is_some();
+    ["admin", "group", "max_keys"].iter().any(has)
+}
+
+fn read_checked<T: DeserializeOwned>(
+    text: &str,
+    check: fn(&T) -> Vec<Problem>,
+) -> Result<T, Problems> {
+    let document = Document::new(text)?;
+    let root = root(&document)?;
+    let value = root.read("").map_err(|first| with_other_rules(first, root))?;
+    match check(&value) {
+        problems if problems.is_empty() => Ok(value),
+        problems => Err(Problems(problems.into_iter().map(|one| document.locate(one)).collect())),
+    }
+}
+
+/// Refuses an empty file, and one with too much in it before any memory goes to its rules.
+fn root<'a>(document: &'a Document) -> Result<Node<'a>, Problem> {
+    let Some(root) = document.root() else {
+        let message = "the file is empty: for no rules at all, write `rules: []`";
+        return Err(Problem { line: Some(1), column: Some(1), ..Problem::new("", message) });
+    };
+    let rules = || root.field("rules").into_iter().flat_map(Node::items);
+    let overrides = rules().chain([root]).filter_map(|rule| rule.field("overrides"));
+    let message = if rules().count() > MAX_RULES {
+        format!("there are more than {MAX_RULES} rules: overrides can tell clients apart")
+    } else if overrides.flat_map(Node::items).count() > MAX_OVERRIDES {
+        format!("there are more than {MAX_OVERRIDES} overrides: match on a plan's header or claim")
+    } else {
+        return Ok(root);
+    };
+    Err(document.locate(Problem::new("rules", message)))
+}
+
+/// Reading stops at the first problem. Each rule is tried alone, so that one run reports them all.
+fn with_other_rules(mut first: Problem, root: Node) -> Problems {
+    if root.kind() == Kind::List && root.items().any(|item| item.field("limit").is_some()) {
+        first.message = "the list of rules needs a line `rules:` above it".to_owned();
+    }
+    let mut problems = vec![first];
+    let rules = root.field("rules").filter(|rules| rules.kind() == Kind::List);
+    for (index, rule) in rules.into_iter().flat_map(Node::items).enumerate() {
+        if problems.len() == MAX_PROBLEMS {
+            break;
+        }
+        let problem = rule.read::<Rule>(&format!("rules[{index}]")).err();
+        problems.extend(problem.filter(|problem| problems.first() != Some(problem)));
+    }
+    Problems(problems)
+}
