@@ -18,9 +18,12 @@ pub fn diff(old: &RuleFile, new: &RuleFile) -> Diff {
     let (old_rules, new_rules) = (by_name(old), by_name(new));
     let only_in = |file: &RuleFile, other: &BTreeMap<&str, &Rule>| {
         let rules = file.rules.iter().filter(|rule| !other.contains_key(rule.name.as_str()));
-        rules.map(|rule| RuleSentence { name: rule.name.clone(), sentence: describe(rule) }).collect()
+        rules
+            .map(|rule| RuleSentence { name: rule.name.clone(), sentence: describe(rule) })
+            .collect()
     };
-    let kept = || new.rules.iter().filter_map(|new| Some((*old_rules.get(new.name.as_str())?, new)));
+    let kept =
+        || new.rules.iter().filter_map(|new| Some((*old_rules.get(new.name.as_str())?, new)));
     let changed = kept().filter(|(old, new)| old != new).map(|(old, new)| RuleChange {
         name: new.name.clone(),
         fields: changed_fields(old, new),
@@ -79,11 +82,15 @@ fn compare(path: &str, old: Option<Node>, new: Option<Node>, changes: &mut Vec<F
     }
     let is_long = old.iter().chain(&new).any(|node| node.items().nth(SHOWN).is_some());
     let [before, after] = if is_long && all_are(Kind::List) {
-        let [old, new] = [old, new].map(|node| node.map(|list| list.items().map(on_one_line).collect::<Vec<_>>()));
+        let [old, new] = [old, new]
+            .map(|node| node.map(|list| list.items().map(on_one_line).collect::<Vec<_>>()));
         if old == new {
             return;
         }
-        [old.as_deref().map(|old| entries_only_in(old, new.as_deref())), new.as_deref().map(|new| entries_only_in(new, old.as_deref()))]
+        [
+            old.as_deref().map(|old| entries_only_in(old, new.as_deref())),
+            new.as_deref().map(|new| entries_only_in(new, old.as_deref())),
+        ]
     } else {
         let shown = [old, new].map(|node| node.map(on_one_line));
         if shown.first() == shown.last() {
@@ -92,13 +99,15 @@ fn compare(path: &str, old: Option<Node>, new: Option<Node>, changes: &mut Vec<F
         shown
     };
     let is_reordered = before == after;
-    let after = if is_reordered { Some("the same entries, in another order".to_owned()) } else { after };
+    let after =
+        if is_reordered { Some("the same entries, in another order".to_owned()) } else { after };
     changes.push(FieldChange { field: path.to_owned(), before, after });
 }
 
 fn entries_only_in(list: &[String], other: Option<&[String]>) -> String {
     let other: BTreeSet<_> = other.unwrap_or_default().iter().collect();
-    let own: Vec<&str> = list.iter().filter(|entry| !other.contains(entry)).map(|entry| &**entry).collect();
+    let own: Vec<&str> =
+        list.iter().filter(|entry| !other.contains(entry)).map(|entry| &**entry).collect();
     let mut shown: Vec<String> = own.iter().take(SHOWN).map(|entry| (*entry).to_owned()).collect();
     if own.len() > SHOWN {
         shown.push(format!("… {} more", own.len() - SHOWN));

@@ -1,4 +1,6 @@
-use penstock_protocol::rules::{Adaptive, Controller, Limit, Period, Rule, Scope, Span, Thresholds};
+use penstock_protocol::rules::{
+    Adaptive, Controller, Limit, Period, Rule, Scope, Span, Thresholds,
+};
 
 use super::{Report, name};
 
@@ -20,7 +22,11 @@ pub(super) fn check(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
     let ten_minutes = Span::from_secs(600);
     report.span_within("window", adaptive.window, [Span::from_millis(250), ten_minutes]);
     report.span_within("cooldown", adaptive.cooldown, [Span::ZERO, ten_minutes]);
-    report.span_within("open_for", adaptive.open_for, [Span::from_millis(100), Span::from_secs(3_600)]);
+    report.span_within(
+        "open_for",
+        adaptive.open_for,
+        [Span::from_millis(100), Span::from_secs(3_600)],
+    );
     if adaptive.open_for.is_some() && adaptive.trip.is_none() {
         note!(report, "open_for", "is for a circuit that trips: add `trip`, or remove it");
     }
@@ -35,7 +41,8 @@ pub(super) fn check(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
 
 /// The thresholds that are set, each in its own unit.
 fn signals(thresholds: &Thresholds) -> impl Iterator<Item = (&'static str, f64)> + use<> {
-    let Thresholds { latency_mean, latency_p95, latency_p99, error_rate, cpu, memory } = *thresholds;
+    let Thresholds { latency_mean, latency_p95, latency_p99, error_rate, cpu, memory } =
+        *thresholds;
     let latencies = [latency_mean, latency_p95, latency_p99].map(|s| Some(s?.as_micros() as f64));
     let shares = [error_rate, cpu, memory].map(|share| Some(share?.0));
     let names = LATENCY.into_iter().chain(["error_rate"]).chain(LOAD);
@@ -50,7 +57,11 @@ fn floor(report: &mut Report, min: Limit, limit: Limit) {
     if min.period().is_some() != limit.period().is_some() || min.count().unwrap_or(0) == 0 {
         note!(report, "min", "must be above 0, and written like the rule's limit, `{limit}`");
     } else if scaled(min, limit) > scaled(limit, min) {
-        note!(report, "min", "is above the rule's limit, `{limit}`, which is the ceiling: lower it");
+        note!(
+            report,
+            "min",
+            "is above the rule's limit, `{limit}`, which is the ceiling: lower it"
+        );
     }
 }
 

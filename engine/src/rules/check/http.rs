@@ -44,7 +44,10 @@ pub(super) fn request_header(report: &mut Report, field: &dyn Display, name: &st
         "host" | ":authority" => "host",
         ":path" => "path",
         ":method" => "method",
-        _ => return _ = header_name(report, field, name),
+        _ => {
+            header_name(report, field, name);
+            return;
+        }
     };
     note!(
         report,

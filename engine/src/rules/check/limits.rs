@@ -43,7 +43,11 @@ pub(super) fn limit(report: &mut Report, rule: &Rule, limit: Limit, burst: Optio
     match (limit, algorithm) {
         _ if count > MAX_COUNT => note!(report, "limit", "the count must be at most {MAX_COUNT}"),
         (Limit::Rate { .. }, Algorithm::Concurrency) => {
-            note!(report, "limit", "`concurrency` counts requests in flight: write `{count}` alone");
+            note!(
+                report,
+                "limit",
+                "`concurrency` counts requests in flight: write `{count}` alone"
+            );
         }
         (Limit::Count(1..), _) if algorithm != Algorithm::Concurrency => note!(
             report,
@@ -95,7 +99,8 @@ fn refills_too_slowly(limit: Limit, burst: u64) -> bool {
 
 fn calendar(report: &mut Report, rule: &Rule) {
     let mut limits = rule.overrides.iter().map(|one| one.limit).chain([rule.limit]);
-    let period = limits.find_map(|limit| limit.period().filter(|p| matches!(p, Period::Calendar(_))));
+    let period =
+        limits.find_map(|limit| limit.period().filter(|p| matches!(p, Period::Calendar(_))));
     if let Some(period) = period.filter(|_| rule.scope.is_none()) {
         note!(
             report,

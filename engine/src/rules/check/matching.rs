@@ -48,7 +48,8 @@ pub(super) fn check(report: &mut Report, when: &Match) {
             }
         });
     }
-    for (kind, by_name) in [("headers", &when.headers), ("query", &when.query), ("jwt", &when.jwt)] {
+    for (kind, by_name) in [("headers", &when.headers), ("query", &when.query), ("jwt", &when.jwt)]
+    {
         for (name, patterns) in by_name {
             let field = format!("{kind}.{}", quoted(name).trim_matches('`'));
             if kind == "headers" {
@@ -77,7 +78,11 @@ pub(super) fn plain_name(report: &mut Report, field: &dyn Display, name: &str) {
 
 fn regex(report: &mut Report, pattern: &str) {
     if pattern.len() > MAX_REGEX_TEXT {
-        return note!(report, "regex", "keep it to {MAX_REGEX_TEXT} bytes; a list of values is faster");
+        return note!(
+            report,
+            "regex",
+            "keep it to {MAX_REGEX_TEXT} bytes; a list of values is faster"
+        );
     }
     report.regexes.all += 1;
     // Compiled bare as well, since `a)|(b` would be well formed inside the anchors.
@@ -136,7 +141,9 @@ fn path_fix(path: &str) -> Option<String> {
         _ if !path.starts_with('/') => "must start with `/`; `/**` is every path",
         _ if path.len() > MAX_PATH => return Some(format!("is over {MAX_PATH} bytes: shorten it")),
         _ if path.contains('?') => "has a query: move it to `query`, such as `query: {page: 1}`",
-        _ if path.contains(['#', ';']) => "never matches, as paths are read without `#` and `;` parts",
+        _ if path.contains(['#', ';']) => {
+            "never matches, as paths are read without `#` and `;` parts"
+        }
         _ if path.contains(char::is_control) || path.trim_end() != path => {
             "has a line break or a stray space: remove it"
         }

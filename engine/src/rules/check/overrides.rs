@@ -54,7 +54,11 @@ fn key_values(report: &mut Report, rule: &Rule, one: &Override) {
             note!(report, field, "is empty, which counts as a missing key: see `on_missing_key`");
         } else if *part == KeyPart::Ip && !is_client_address(value) {
             let value = quoted(value);
-            note!(report, field, "{value} is not an address: for a range, use `match: {{ips: ...}}`");
+            note!(
+                report,
+                field,
+                "{value} is not an address: for a range, use `match: {{ips: ...}}`"
+            );
         }
     }
 }

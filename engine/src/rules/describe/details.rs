@@ -26,7 +26,8 @@ pub fn describe_fully(rule: &Rule, proxies: Option<u32>) -> Vec<String> {
             format!("Some requests get another limit, from {overrides}.")
         }),
         rule.adaptive.as_ref().map(|adaptive| {
-            let floor = adaptive.min.map(|min| format!(", to no less than {}", describe_limit(min)));
+            let floor =
+                adaptive.min.map(|min| format!(", to no less than {}", describe_limit(min)));
             let floor = floor.unwrap_or_default();
             format!("While the upstream struggles the limit drops{floor}, and then it recovers.")
         }),
@@ -98,7 +99,8 @@ fn scope(rule: &Rule, proxies: Option<u32>) -> String {
         return "Each proxy counts alone, so every further proxy adds as much again.".to_owned();
     };
     let count = rule.limit.count().unwrap_or(0).saturating_mul(proxies.into());
-    let total = rule.limit.period().map_or(Limit::Count(count), |period| Limit::Rate { count, period });
+    let total =
+        rule.limit.period().map_or(Limit::Count(count), |period| Limit::Rate { count, period });
     let (proxies, total) = (grouped(proxies.into()), describe_limit(total));
     format!("Each proxy counts alone, so {proxies} proxies together allow up to {total}.")
 }

@@ -91,7 +91,13 @@ impl<'source> Document<'source> {
         }
     }
 
-    fn push(&mut self, kind: Kind, offset: usize, start: usize, end: usize) -> Result<usize, Fault> {
+    fn push(
+        &mut self,
+        kind: Kind,
+        offset: usize,
+        start: usize,
+        end: usize,
+    ) -> Result<usize, Fault> {
         let index = self.nodes.len();
         if index >= MAX_VALUES {
             return Err((offset, format!("the file holds more than {MAX_VALUES} values")));
@@ -203,7 +209,8 @@ impl<'a> Iterator for Children<'a> {
     fn next(&mut self) -> Option<Node<'a>> {
         let index = self.next;
         let entry = self.document.nodes.get(index as usize).filter(|_| index < self.end)?;
-        self.next = if matches!(entry.kind, Kind::List | Kind::Map) { entry.end } else { index + 1 };
+        self.next =
+            if matches!(entry.kind, Kind::List | Kind::Map) { entry.end } else { index + 1 };
         self.document.node(index)
     }
 }

@@ -1,15 +1,17 @@
 //! Reads serde types from a document, the way people write them: one bare value for a list, any
 //! scalar for text, and any case or separator in the name of a field or a choice.
 
-
-
 use penstock_protocol::rules::{Problem, parse_count, quoted};
 use serde::de::{
-    self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, Expected, MapAccess,
-    SeqAccess, Unexpected, Visitor, value::StrDeserializer,
+    DeserializeOwned, DeserializeSeed, Deserializer, Error as _, Expected, MapAccess, SeqAccess,
+    Unexpected, Visitor, value::StrDeserializer,
 };
 
-use super::{Children, Kind, Node, error::{Error, Fault}, same_word};
+use super::{
+    Children, Kind, Node,
+    error::{Error, Fault},
+    same_word,
+};
 
 impl<'a> Node<'a> {
     /// Reads the value that stands at `path`.

@@ -36,7 +36,7 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
             return Err((offset, format!("{tag} is a YAML tag: put the value in quotes")));
         }
         if event.is_node() && unfinished.is_empty() {
-            if matches!(event.scalar(), Some(("" | "~", ScalarStyle::Plain))) {
+            if matches!(event.scalar(), Some(("" | "~", ScalarStyle::Plain { .. }))) {
                 continue;
             }
             if !document.nodes.is_empty() {
@@ -47,7 +47,7 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
         let size_before = size;
         let finished = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let is_plain = style == ScalarStyle::Plain && tag.is_none();
+                let is_plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
                 let kind = if is_plain { Kind::Plain } else { Kind::Quoted };
                 let index = document.push_scalar(kind, offset, &value)?;
                 size = Size { values: size.values + 1, bytes: size.bytes + value.len() };
