@@ -14,4 +14,9 @@
     )
 )]
 
+pub mod algorithm;
 pub mod rules;
+pub mod shared;
+pub mod time;
+
+mod varint;

@@ -61,7 +61,11 @@ pub fn read<T: DeserializeOwned + Default>(shared: &impl SharedData, key: &Key) 
 }
 
 /// Changes a record atomically, and returns what `change` did. It may run more than once.
-pub fn update<T, R>(shared: &impl SharedData, key: &Key, mut change: impl FnMut(&mut T) -> R) -> Option<R>
+pub fn update<T, R>(
+    shared: &impl SharedData,
+    key: &Key,
+    mut change: impl FnMut(&mut T) -> R,
+) -> Option<R>
 where
     T: Serialize + DeserializeOwned + Default,
 {

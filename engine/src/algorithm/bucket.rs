@@ -79,7 +79,10 @@ impl Bucket {
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.edition.to_le_bytes());
         let life = self.expires.saturating_sub(self.stamp);
-        put(out, life << 2 | u64::from(self.banned_at.is_some()) << 1 | u64::from(self.unsettled > 0));
+        put(
+            out,
+            life << 2 | u64::from(self.banned_at.is_some()) << 1 | u64::from(self.unsettled > 0),
+        );
         if let Some(banned_at) = self.banned_at {
             put(out, self.stamp.saturating_sub(banned_at));
         }
@@ -127,7 +130,8 @@ impl Bucket {
             Usage::Window(window) => {
                 let (used, previous) = (take(rest)?, take(rest)?);
                 let end = expires.wrapping_sub(take(rest)?);
-                *window = Window { used, previous: previous >> 1, end, has_queue: previous & 1 == 1 };
+                *window =
+                    Window { used, previous: previous >> 1, end, has_queue: previous & 1 == 1 };
             }
             Usage::Log(log) => {
                 log.0.reserve(rest.len() / 2 + 1);

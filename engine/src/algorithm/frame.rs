@@ -61,5 +61,7 @@ fn calendar_bounds(calendar: &Calendar, wall: Micros) -> Option<[Micros; 3]> {
         Some([midnight(0)?, midnight(1)?, midnight(2)?])
     };
     // Where clocks go back across midnight, the date returns after its period has ended.
-    bounds_from(first).filter(|[_, end, _]| *end > wall).or_else(|| bounds_from(first.checked_add(step).ok()?))
+    bounds_from(first)
+        .filter(|[_, end, _]| *end > wall)
+        .or_else(|| bounds_from(first.checked_add(step).ok()?))
 }

@@ -28,14 +28,16 @@ impl Meter for Log {
         self.0.drain(..lapsed);
     }
 
-    fn refit(&mut self, terms: &Terms, since: Micros, _: Micros) {
+    fn refit(&mut self, terms: &Terms, since: Micros, _: Micros) -> bool {
         self.advance(terms, since);
+        let fits = self.level(terms) <= terms.quota.capacity;
         let mut room = terms.quota.capacity;
         for entry in self.0.iter_mut().rev() {
             entry.amount = entry.amount.min(room);
             room -= entry.amount;
         }
         self.0.retain(|entry| entry.amount > 0);
+        fits
     }
 
     fn level(&self, _: &Terms) -> u64 {

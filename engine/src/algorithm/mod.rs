@@ -36,7 +36,9 @@ pub enum Change {
 /// Applies one step to a key's bucket. A missing or expired bucket is an unused one.
 pub fn apply(stored: Option<Bucket>, quota: &Quota, frame: &Frame, step: Step) -> Applied {
     let existed = stored.is_some();
-    let (mut open, refitted) = Open::new(stored, quota, frame);
+    // A step that follows up a charge may carry the limit of that time, which must not come back.
+    let may_refit = matches!(step, Step::Peek(_) | Step::Take(_));
+    let (mut open, refitted) = Open::new(stored, quota, frame, may_refit);
     let (mut answer, changed) = match step {
         Step::Peek(cost) => (open.peek(cost, 0), false),
         Step::Take(take) => {
@@ -46,12 +48,13 @@ pub fn apply(stored: Option<Bucket>, quota: &Quota, frame: &Frame, step: Step) -
         Step::Settle(settle) => (open.settle(&settle), true),
         Step::Hold { holder, slots } => (open.hold(holder, slots), true),
         Step::Reset => {
-            open = Open::new(None, quota, frame).0;
+            open = Open::new(None, quota, frame, true).0;
             (Answer::default(), true)
         }
     };
 
-    let Open { mut bucket, terms, ban_left, .. } = open;
+    let Open { mut bucket, terms, ban_left, forgotten_in } = open;
+    let is_foreign = bucket.edition != quota.edition;
     let meter = bucket.usage.meter();
     let lasts = meter.lasts(&terms).min(LONGEST);
     if ban_left == 0 {
@@ -59,7 +62,7 @@ pub fn apply(stored: Option<Bucket>, quota: &Quota, frame: &Frame, step: Step) -
     }
     answer.reset = meter.window_left(&terms).unwrap_or(lasts).max(ban_left);
 
-    let life = lasts.max(ban_left);
+    let life = lasts.max(if is_foreign { forgotten_in } else { ban_left });
     let change = if changed && life > 0 {
         bucket.expires = terms.now.saturating_add(life);
         Change::Store(bucket)
@@ -76,8 +79,8 @@ trait Meter {
     /// Lets the time since the last change pass.
     fn advance(&mut self, terms: &Terms, since: Micros);
     /// Carries what was used over to a changed limit, and lets the time pass. `expires` is when the
-    /// bucket would have emptied under the old limit.
-    fn refit(&mut self, terms: &Terms, since: Micros, expires: Micros);
+    /// bucket would have emptied under the old limit. Returns whether all of it fitted.
+    fn refit(&mut self, terms: &Terms, since: Micros, expires: Micros) -> bool;
     /// How much of the capacity is in use. Debt and reserved turns take it past the capacity.
     fn level(&self, terms: &Terms) -> u64;
     /// Until `need`, which is within the capacity, fits.
@@ -116,8 +119,15 @@ struct Open<'a> {
 }
 
 impl<'a> Open<'a> {
-    /// Also says whether the bucket was last used under another limit.
-    fn new(stored: Option<Bucket>, quota: &'a Quota, frame: &'a Frame) -> (Self, bool) {
+    /// Also says whether the bucket was carried over to a changed limit, and is worth storing for
+    /// that alone. One that had to be capped is not: while a raised limit spreads, the workers that
+    /// still have the old one would keep erasing what the others admit.
+    fn new(
+        stored: Option<Bucket>,
+        quota: &'a Quota,
+        frame: &'a Frame,
+        may_refit: bool,
+    ) -> (Self, bool) {
         let stored = stored.filter(|bucket| bucket.expires > frame.now);
         let now = stored.as_ref().map_or(frame.now, |bucket| bucket.stamp.max(frame.now));
         let terms =
@@ -127,24 +137,25 @@ impl<'a> Open<'a> {
         let mut bucket = match stored {
             None => Bucket::unused(&terms),
             Some(mut bucket) => {
-                refitted = bucket.edition != quota.edition;
-                if refitted {
-                    bucket.usage.meter().refit(&terms, bucket.stamp, bucket.expires);
+                if may_refit && bucket.edition != quota.edition {
+                    refitted = bucket.usage.meter().refit(&terms, bucket.stamp, bucket.expires);
+                    bucket.edition = quota.edition;
                 } else {
                     bucket.usage.meter().advance(&terms, bucket.stamp);
+                }
+                if !refitted {
                     forgotten_in = bucket.expires.saturating_sub(now).min(LONGEST);
                 }
                 bucket
             }
         };
-        bucket.edition = quota.edition;
         bucket.stamp = now;
         if bucket.unsettled > 0 {
             bucket.unsettled = bucket.unsettled.min(bucket.usage.meter().level(&terms));
         }
         let ban_ends = bucket.banned_at.map_or(0, |since| since.saturating_add(quota.ban));
         let ban_left = ban_ends.saturating_sub(now).min(forgotten_in);
-        if ban_left == 0 {
+        if ban_left == 0 && bucket.edition == quota.edition {
             bucket.banned_at = None;
         }
         (Self { bucket, terms, ban_left, forgotten_in }, refitted)
@@ -187,7 +198,8 @@ impl<'a> Open<'a> {
                 }
                 (answer, true)
             }
-            Verdict::NotYet if quota.ban > 0 => {
+            // Renewing a lease ahead of need is not a client's request.
+            Verdict::NotYet if quota.ban > 0 && (take.cost > 0 || take.lease.is_none()) => {
                 let settled = meter.level(terms).saturating_sub(self.bucket.unsettled);
                 let is_over = settled > quota.capacity - take.cost.max(1);
                 if is_over {

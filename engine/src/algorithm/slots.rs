@@ -39,8 +39,9 @@ impl Meter for Slots {
         self.0.retain(|holding| holding.until > terms.now);
     }
 
-    fn refit(&mut self, terms: &Terms, since: Micros, _: Micros) {
+    fn refit(&mut self, terms: &Terms, since: Micros, _: Micros) -> bool {
         self.advance(terms, since);
+        true
     }
 
     fn level(&self, _: &Terms) -> u64 {

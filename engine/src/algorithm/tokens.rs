@@ -36,15 +36,17 @@ impl Meter for Tokens {
         self.release(refilled);
     }
 
-    fn refit(&mut self, terms: &Terms, since: Micros, expires: Micros) {
+    fn refit(&mut self, terms: &Terms, since: Micros, expires: Micros) -> bool {
+        let fits = self.used <= terms.quota.capacity;
         // The limit changed at some unknown time since the last use, so the faster refill counts.
         let left = expires.saturating_sub(terms.now);
         let at_old_rate = mul_div_ceil(self.used, left, 0, expires.saturating_sub(since));
         *self = Self { used: self.used.min(terms.quota.capacity), carry: 0 };
         self.advance(terms, since);
-        if at_old_rate < self.used {
+        if fits && at_old_rate < self.used {
             *self = Self { used: at_old_rate, carry: 0 };
         }
+        fits
     }
 
     fn level(&self, _: &Terms) -> u64 {
@@ -63,7 +65,8 @@ impl Meter for Tokens {
 
     fn give_back(&mut self, terms: &Terms, amount: u64, mark: Micros, _: u32) {
         // What has refilled since is back already. Returning it again would cancel later charges.
-        let not_refilled = mul_div_ceil(mark.saturating_sub(terms.now), terms.count, 0, terms.period);
+        let not_refilled =
+            mul_div_ceil(mark.saturating_sub(terms.now), terms.count, 0, terms.period);
         self.release(amount.min(not_refilled));
     }
 

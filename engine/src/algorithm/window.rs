@@ -71,8 +71,10 @@ impl Meter for Window {
         }
     }
 
-    fn refit(&mut self, terms: &Terms, since: Micros, _: Micros) {
+    fn refit(&mut self, terms: &Terms, since: Micros, _: Micros) -> bool {
+        let fits = self.used.max(self.previous) <= terms.count;
         self.reframe(terms, since);
+        fits
     }
 
     fn level(&self, terms: &Terms) -> u64 {
