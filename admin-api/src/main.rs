@@ -3,6 +3,7 @@
 mod assets;
 mod cli;
 mod generate;
+mod quota;
 
 fn main() -> std::process::ExitCode {
     cli::main()
