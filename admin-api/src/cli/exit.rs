@@ -2,8 +2,11 @@
 
 use std::{fmt::Display, io, process::ExitCode};
 
+use super::terminal::{SafeLines, note};
+
 pub const HELP: &str = "Exit codes: 0 done, 1 failed, 2 bad usage, 3 invalid rules or input, \
-                        4 conflict, 5 not allowed, 6 not found, 7 server unreachable.";
+                        4 conflict, 5 not allowed, 6 not found, 7 server unreachable, \
+                        8 out of step.";
 
 /// Failures that a script may want to tell apart. Any other error exits with 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +17,8 @@ pub enum Exit {
     Denied = 5,
     NotFound = 6,
     Unreachable = 7,
+    /// The command worked, and found the server or its proxies not as wanted.
+    OutOfStep = 8,
 }
 
 impl Exit {
@@ -21,6 +26,10 @@ impl Exit {
     /// already said what is wrong.
     pub fn because(self, message: impl Display) -> anyhow::Error {
         Coded { exit: self, message: message.to_string() }.into()
+    }
+
+    pub fn of(error: &anyhow::Error) -> Option<Self> {
+        error.downcast_ref::<Coded>().map(|coded| coded.exit)
     }
 }
 
@@ -38,7 +47,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     }
     let message = format!("{error:#}");
     if !message.is_empty() {
-        eprintln!("error: {message}");
+        note(&format!("error: {}", SafeLines(&message)));
     }
-    error.downcast_ref::<Coded>().map_or(ExitCode::FAILURE, |coded| (coded.exit as u8).into())
+    Exit::of(error).map_or(ExitCode::FAILURE, |exit| (exit as u8).into())
 }

@@ -3,9 +3,23 @@
 //!
 //! Results go to standard output. An error is printed here, with its causes, on standard error.
 
+mod apply;
+mod backup;
+mod client;
+mod clock;
+mod completions;
+mod edit;
 mod exit;
+mod export;
 mod filter;
+mod history;
+mod keys;
 mod serve;
+mod status;
+mod table;
+mod terminal;
+mod token;
+mod top;
 
 use std::process::ExitCode;
 
@@ -36,6 +50,21 @@ commands! {
     Serve => serve,
     Filter => filter,
     EnvoyConfig => generate,
+    Apply => apply,
+    Export => export,
+    History => history,
+    Rollback => history::rollback,
+    Status => status,
+    Top => top,
+    Lookup => keys::lookup,
+    Reset => keys::reset,
+    Ban => keys::ban,
+    Unban => keys::unban,
+    Bans => keys::bans,
+    Token => token,
+    Audit => history::audit,
+    Backup => backup,
+    Completions => completions,
 }
 
 /// A rate limiter that runs inside Envoy.

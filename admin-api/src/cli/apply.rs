@@ -1,0 +1,73 @@
+use std::{fs, io, path::PathBuf};
+
+use anyhow::Context;
+use penstock_protocol::{
+    api::{HistoryEntry, PageQuery, Session},
+    sync::Revision,
+};
+use reqwest::{Method, header::CONTENT_TYPE};
+
+use super::{
+    Exit,
+    client::{Client, Connection},
+    edit::Edit,
+    export,
+};
+
+/// Replace the server's rules with a file's, and show what changes.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A rule file in YAML or JSON, or - for standard input
+    file: PathBuf,
+    /// Apply an exported file even if others have edited the rules since
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    edit: Edit,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.connection.client()?;
+    let text = match args.file.to_str() {
+        Some("-") => io::read_to_string(io::stdin()),
+        _ => fs::read_to_string(&args.file),
+    };
+    let text = text.with_context(|| format!("cannot read {}", args.file.display()))?;
+    let put = || {
+        let request = client.request(Method::PUT, "/rules");
+        request.header(CONTENT_TYPE, "application/yaml").body(text.clone())
+    };
+    let preview = args.edit.preview(&client, put()).await?;
+    if let Some(origin) = export::origin(&text)
+        && origin.database == preview.revision.database
+        && preview.changed
+        && !(args.force || args.edit.dry_run)
+    {
+        refuse_to_undo_others(&client, &origin).await?;
+    }
+    args.edit.finish(&client, preview, put()).await
+}
+
+/// The caller's own edits do not count, so one exported file can be changed and applied many times.
+async fn refuse_to_undo_others(client: &Client, origin: &Revision) -> anyhow::Result<()> {
+    let caller = client.get::<Session>("/session").await?.name;
+    let mut page = PageQuery::default();
+    loop {
+        let mut entries: Vec<HistoryEntry> = client.query("/history", &page).await?;
+        entries.retain(|entry| entry.number > origin.number);
+        if let Some(HistoryEntry { number, author, summary, .. }) =
+            entries.iter().find(|entry| entry.author != caller)
+        {
+            return Err(Exit::Conflict.because(format!(
+                "this file was exported at revision {}, and {author} has saved revision {number} \
+                 since: {summary}\nNothing was saved. Export again and repeat your edit, or see \
+                 the difference with --dry-run and overwrite it with --force.",
+                origin.number
+            )));
+        }
+        let Some(oldest) = entries.last() else { return Ok(()) };
+        page.before = Some(oldest.number);
+    }
+}
