@@ -21,6 +21,7 @@ mod programs;
 mod server;
 mod upstream;
 pub mod usage;
+mod valkey;
 mod wait;
 
 pub use certificate::Certificate;
@@ -33,4 +34,5 @@ pub use programs::{
 };
 pub use server::{ADMIN_TOKEN, PROXY_TOKEN, Server, ServerSetup};
 pub use upstream::Upstream;
+pub use valkey::Valkey;
 pub use wait::{PATIENCE, wait_for, wait_until, wait_until_equal};

@@ -23,7 +23,8 @@ local function change_at(bucket, instant, change, by)
   while position > 1 do
     local time, amount = read(bucket, position - SIZE)
     if time == instant then
-      return replace(bucket, position - SIZE, position, pack(instant, change(amount, by), 0))
+      replace(bucket, position - SIZE, position, pack(instant, change(amount, by), 0))
+      return
     elseif time < instant then
       break
     end
@@ -61,10 +62,12 @@ return {
 
   refit = function(bucket, terms)
     advance(bucket, terms)
-    if bucket.used > terms.capacity then
-      local position, time, fits = first_misfit(bucket, terms.capacity)
-      replace(bucket, 1, position + SIZE, pack(time, fits, 0))
+    if bucket.used <= terms.capacity then
+      return true
     end
+    local position, time, fits = first_misfit(bucket, terms.capacity)
+    replace(bucket, 1, position + SIZE, pack(time, fits, 0))
+    return false
   end,
 
   wait = function(bucket, terms, need)

@@ -71,7 +71,10 @@ local places = {}
 local expiries = {}
 ---@type string[]
 local answers = {}
-local bucket = {} --[[@as Bucket]]
+---Filled afresh for each ask.
+---@type Bucket
+---@diagnostic disable-next-line: missing-fields
+local bucket = {}
 
 for index = 1, #keys do
   local quota, step, unsettled, holder, a, b, c, d
@@ -79,11 +82,13 @@ for index = 1, #keys do
   local terms, place = quotas[quota], places[keys[index]] or index
   places[keys[index]] = place
 
-  local refitted = steps.open(bucket, terms, step ~= RESET and records[place], now)
+  local stored = step ~= RESET and records[place]
+  local refitted = steps.open(bucket, terms, stored, now, step == TAKE or step == PEEK)
   ---@type boolean, integer, number, number, number
   local changed, verdict, wait, mark, leased = true, 0, 0, 0, 0
   if step == TAKE then
-    changed, verdict, wait, mark, leased = steps.take(bucket, terms, a, b, c, d, holder, unsettled == 1)
+    changed, verdict, wait, mark, leased =
+      steps.take(bucket, terms, a, b, c, d, holder, unsettled == 1)
     changed = changed or refitted
   elseif step == PEEK then
     changed, verdict, wait = false, steps.peek(bucket, terms, a, 0)
@@ -100,7 +105,7 @@ for index = 1, #keys do
     records[place] = pack(
       formats[quota],
       terms.algorithm,
-      terms.edition,
+      bucket.edition,
       terms.now,
       terms.now + life,
       bucket.banned_at,

@@ -51,7 +51,11 @@ return {
   clear = entries.clear,
   level = entries.level,
   advance = advance,
-  refit = advance,
+
+  refit = function(bucket, terms)
+    advance(bucket, terms)
+    return true
+  end,
 
   wait = function(bucket, terms, need)
     return bucket.used <= terms.capacity - need and 0 or GUESSED_WAIT

@@ -16,8 +16,9 @@ local steps = { RECORD_HEAD = RECORD_HEAD }
 ---@param terms Terms
 ---@param record string|false
 ---@param now number
+---@param may_refit boolean
 ---@return boolean refitted
-function steps.open(bucket, terms, record, now)
+function steps.open(bucket, terms, record, now, may_refit)
   local meter = terms.meter
   local algorithm, edition, stamp, expires, banned_at, unsettled, position
   if record then
@@ -25,7 +26,7 @@ function steps.open(bucket, terms, record, now)
       struct.unpack(RECORD_HEAD, record)
   end
   if not record or algorithm ~= terms.algorithm or expires <= now then
-    terms.now = now
+    terms.now, bucket.edition = now, terms.edition
     bucket.banned_at, bucket.unsettled, bucket.ban_left, bucket.forgotten_in = 0, 0, 0, LONGEST
     meter.clear(bucket, terms)
     return false
@@ -34,17 +35,17 @@ function steps.open(bucket, terms, record, now)
   now = stamp > now and stamp or now
   terms.now = now
   meter.decode(bucket, record, position)
-  local refitted = edition ~= terms.edition
-  if refitted then
-    meter.refit(bucket, terms, stamp, expires)
-    bucket.forgotten_in = LONGEST
+  local refitted = false
+  if may_refit and edition ~= terms.edition then
+    refitted, edition = meter.refit(bucket, terms, stamp, expires), terms.edition
   else
     meter.advance(bucket, terms, stamp)
-    bucket.forgotten_in = sub(expires, now)
   end
+  bucket.edition = edition
+  bucket.forgotten_in = refitted and LONGEST or sub(expires, now)
   bucket.unsettled = unsettled > 0 and min(unsettled, meter.level(bucket, terms)) or 0
   bucket.ban_left = banned_at > 0 and min(sub(banned_at + terms.ban, now), bucket.forgotten_in) or 0
-  bucket.banned_at = bucket.ban_left > 0 and banned_at or 0
+  bucket.banned_at = (bucket.ban_left > 0 or edition ~= terms.edition) and banned_at or 0
   return refitted
 end
 
@@ -77,7 +78,7 @@ steps.peek = peek
 ---@param cost number
 ---@param max_delay number
 ---@param want number
----@param divisor number
+---@param divisor number 0: no lease is asked for.
 ---@param holder number
 ---@param unsettled boolean
 ---@return boolean changed
@@ -100,7 +101,7 @@ function steps.take(bucket, terms, cost, max_delay, want, divisor, holder, unset
     end
     return true, verdict, wait, mark, leased
   end
-  if verdict == NOT_YET and terms.ban > 0 then
+  if verdict == NOT_YET and terms.ban > 0 and (cost > 0 or divisor == 0) then
     local settled = sub(meter.level(bucket, terms), bucket.unsettled)
     if settled > terms.capacity - max(cost, 1) then
       bucket.banned_at, bucket.ban_left = terms.now, terms.ban
@@ -140,10 +141,12 @@ function steps.close(bucket, terms)
     lasts = LONGEST
   end
   local reset = meter.is_window and sub(bucket.ends, terms.now) or lasts
+  local kept = bucket.edition == terms.edition and ban_left or bucket.forgotten_in
+  local life = lasts > kept and lasts or kept
   if ban_left > 0 then
-    return 0, max(reset, ban_left), max(lasts, ban_left)
+    return 0, max(reset, ban_left), life
   end
-  return sub(terms.capacity, meter.level(bucket, terms)), reset, lasts
+  return sub(terms.capacity, meter.level(bucket, terms)), reset, life
 end
 
 return steps

@@ -56,12 +56,14 @@ return {
   end,
 
   refit = function(bucket, terms, since, expires)
+    local fits = bucket.used <= terms.capacity
     local at_old_rate = mul_div_ceil(bucket.used, sub(expires, terms.now), 0, sub(expires, since))
     bucket.used, bucket.carry = math.min(bucket.used, terms.capacity), 0
     advance(bucket, terms, since)
-    if at_old_rate < bucket.used then
+    if fits and at_old_rate < bucket.used then
       bucket.used, bucket.carry = at_old_rate, 0
     end
+    return fits
   end,
 
   level = function(bucket)

@@ -17,6 +17,7 @@
 ---@field now number Never before the bucket's last change, even if the clock has gone back.
 
 ---@class Bucket
+---@field edition number
 ---@field banned_at number 0: not banned.
 ---@field unsettled number
 ---@field ban_left number
@@ -37,7 +38,7 @@
 ---@field decode fun(bucket: Bucket, record: string, position: integer)
 ---@field clear fun(bucket: Bucket, terms: Terms)
 ---@field advance fun(bucket: Bucket, terms: Terms, since: number)
----@field refit fun(bucket: Bucket, terms: Terms, since: number, expires: number)
+---@field refit fun(bucket: Bucket, terms: Terms, since: number, expires: number): boolean
 ---@field level fun(bucket: Bucket, terms: Terms): number
 ---@field wait fun(bucket: Bucket, terms: Terms, need: number): number
 ---@field charge fun(bucket: Bucket, terms: Terms, amount: number, turn: number, holder: number): number

@@ -76,7 +76,6 @@ return {
   format = "dddB",
   can_reserve = true,
   is_window = true,
-  refit = reframe,
   level = level,
 
   fields = function(bucket)
@@ -99,6 +98,12 @@ return {
     elseif not terms.on_calendar and bucket.ends - terms.now > terms.period then
       reframe(bucket, terms, since)
     end
+  end,
+
+  refit = function(bucket, terms, since)
+    local fits = max(bucket.used, bucket.previous) <= terms.count
+    reframe(bucket, terms, since)
+    return fits
   end,
 
   wait = function(bucket, terms, need)
