@@ -1,10 +1,13 @@
-//! A `HOST:PORT` typed on the command line.
+//! Places typed on the command line.
 
 use std::{
     fmt,
     net::{IpAddr, SocketAddr},
     str::FromStr,
 };
+
+use anyhow::Context;
+use reqwest::Url;
 
 /// The host is an address or a DNS name, so it is safe inside a URL or a cluster's name.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +53,27 @@ impl fmt::Display for Endpoint {
             Ok(address) => SocketAddr::new(address, self.port).fmt(formatter),
             Err(_) => write!(formatter, "{}:{}", self.host, self.port),
         }
+    }
+}
+
+/// Where a proxy fetches the module.
+pub struct ModuleUrl {
+    pub url: String,
+    pub endpoint: Endpoint,
+    pub is_https: bool,
+}
+
+impl FromStr for ModuleUrl {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let read = || {
+            let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
+            let place = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
+            let is_https = url.scheme() == "https";
+            Some(Self { url: url.into(), endpoint: place.parse().ok()?, is_https })
+        };
+        read().with_context(|| format!("--filter {text:?} is not an http or https URL"))
     }
 }
 

@@ -1,18 +1,39 @@
-//! `penstock envoy-config`: configurations that load the filter.
+//! `penstock envoy-config`: configurations that load the filter. The files in `envoy/` and the
+//! Envoys of the demo and of the tests all come from here.
 
+mod cluster;
 mod endpoint;
 mod envoy;
+mod kubernetes;
 mod options;
 mod plugin;
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use options::{Args, MODULE_FILE};
 
+use options::{Format, Mode};
+
 pub async fn run(args: Args) -> Result<()> {
-    Ok(io::stdout().write_all(envoy::bootstrap(&args)?.as_bytes())?)
+    Ok(io::stdout().write_all(render(&args)?.as_bytes())?)
+}
+
+pub fn render(args: &Args) -> Result<String> {
+    ensure!(
+        args.quota_server.is_none() || args.mode == Mode::Fleet,
+        "--quota-server needs --mode fleet"
+    );
+    ensure!(
+        args.server_ca.is_none() || args.format == Format::Envoy,
+        "--server-ca needs --format envoy"
+    );
+    match args.format {
+        Format::Envoy => envoy::bootstrap(args),
+        Format::Istio => kubernetes::istio(args),
+        Format::EnvoyGateway => kubernetes::envoy_gateway(args),
+    }
 }
 
 /// A YAML string that stays one string, whatever it holds.
