@@ -68,7 +68,8 @@ impl FromStr for ModuleUrl {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         let read = || {
-            let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
+            let url =
+                Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
             let place = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
             let is_https = url.scheme() == "https";
             Some(Self { url: url.into(), endpoint: place.parse().ok()?, is_https })

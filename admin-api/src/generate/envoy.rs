@@ -30,7 +30,10 @@ pub fn bootstrap(args: &Args) -> Result<String> {
             sha256 = quoted(assets::filter_sha256()),
         )
     } else {
-        format!("# `penstock filter` writes it.\ncode:\n  local:\n    filename: {}\n", quoted(filter))
+        format!(
+            "# `penstock filter` writes it.\ncode:\n  local:\n    filename: {}\n",
+            quoted(filter)
+        )
     };
     if args.server().is_some() {
         vm += "environment_variables:\n  host_env_keys: [PENSTOCK_PROXY_TOKEN]\n";
@@ -54,6 +57,8 @@ fn summary(mode: Mode) -> &'static str {
     match mode {
         Mode::Standalone => "Envoy with Penstock alone: the rules stand in this file.",
         Mode::Managed => "Envoy with Penstock, which takes its rules from `penstock serve`.",
-        Mode::Fleet => "Envoy with Penstock: rules from `penstock serve`, fleet counts from replicas.",
+        Mode::Fleet => {
+            "Envoy with Penstock: rules from `penstock serve`, fleet counts from replicas."
+        }
     }
 }

@@ -13,7 +13,9 @@ pub fn istio(args: &Args) -> Result<String> {
     // Istio names a Service's cluster after its full name, so a short one would reach nothing.
     for endpoint in [args.server(), args.quota_server()].into_iter().flatten() {
         ensure!(
-            !endpoint.is_address() && endpoint.host.split('.').count() > 2 && !endpoint.host.ends_with(".svc"),
+            !endpoint.is_address()
+                && endpoint.host.split('.').count() > 2
+                && !endpoint.host.ends_with(".svc"),
             "Istio needs a Service's full name, such as penstock.NAMESPACE.svc.cluster.local, not {}",
             endpoint.host
         );

@@ -19,7 +19,8 @@ pub fn config(args: &Args, cluster_name: impl Fn(&str, &Endpoint) -> String) -> 
     let mut config = format!("group: {}\n", quoted(&args.group));
     if let Some(server) = args.server() {
         config += "# The token comes from PENSTOCK_PROXY_TOKEN in Envoy's environment.\nadmin:\n";
-        config += &format!("  cluster: {}\n", quoted(&cluster_name(super::cluster::SERVER, server)));
+        config +=
+            &format!("  cluster: {}\n", quoted(&cluster_name(super::cluster::SERVER, server)));
         if let Some(replicas) = args.quota_server() {
             let name = cluster_name(super::cluster::QUOTA, replicas);
             config += &format!("  quota_cluster: {}\n", quoted(&name));

@@ -70,7 +70,7 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
 
                   # For rules that read JWT claims, put envoy.filters.http.jwt_authn here, with
-                  # `payload_in_metadata: jwt_payload` on each provider.
+                  # `payload_in_metadata` set on each provider.
 
                   - name: penstock
                     typed_config:

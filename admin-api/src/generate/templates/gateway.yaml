@@ -1,7 +1,6 @@
 # Penstock on Envoy Gateway. Written by `penstock envoy-config --format envoy-gateway`.
 #
-# Envoy Gateway puts Wasm filters after CORS and JWT, which is the order that Penstock needs. For
-# rules that read JWT claims, name the SecurityPolicy's provider `jwt_payload`.
+# Envoy Gateway puts Wasm filters after CORS and JWT, which is the order that Penstock needs.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 metadata:

@@ -1,0 +1,156 @@
+# Envoy with Penstock: rules from `penstock serve`, fleet counts from replicas.
+# Written by `penstock envoy-config`.
+
+# The id names this proxy on the dashboard. Give each its own with `envoy --service-node NAME`.
+node:
+  id: envoy
+  cluster: "default"
+
+# Envoy's own admin interface has no authentication: keep it on loopback.
+admin:
+  address:
+    socket_address:
+      address: "127.0.0.1"
+      port_value: 9901
+
+# Turns the filter's counters into `penstock_requests{outcome}` and
+# `penstock_rule{rule, outcome}` at /stats/prometheus.
+stats_config:
+  stats_tags:
+    - tag_name: rule
+      regex: '^wasmcustom\.penstock\.rule\.((.+)\.)[a-z_]+$'
+    - tag_name: outcome
+      regex: '^wasmcustom\.penstock\.(?:requests|rule\..+)(\.([a-z_]+))$'
+
+static_resources:
+  listeners:
+    - name: ingress
+      address:
+        socket_address:
+          address: "127.0.0.1"
+          port_value: 10000
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: ingress
+
+                # Without this, a client picks its own address in X-Forwarded-For, and so its own
+                # bucket. The hops are the load balancers in front of Envoy that add to that header.
+                use_remote_address: true
+                xff_num_trusted_hops: 0
+
+                # Outcome and rule are "-" for a request that simply passed. The query is left out,
+                # as it may hold a key.
+                access_log:
+                  - name: envoy.access_loggers.stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        text_format_source:
+                          inline_string: "%START_TIME% %DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT% %REQ(:METHOD)% %PATH(NQ)% %RESPONSE_CODE% %DURATION%ms outcome=%FILTER_STATE(wasm.penstock.outcome:PLAIN)% rule=%FILTER_STATE(wasm.penstock.rule:PLAIN)%\n"
+
+                route_config:
+                  virtual_hosts:
+                    - name: all
+                      domains: ["*"]
+                      routes:
+                        - name: default
+                          match:
+                            prefix: /
+                          route:
+                            cluster: upstream
+
+                http_filters:
+                  # First, so that preflights use no quota and a 429 has its CORS headers. It does
+                  # nothing until a route or a virtual host has a CORS policy.
+                  - name: envoy.filters.http.cors
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
+
+                  # For rules that read JWT claims, put envoy.filters.http.jwt_authn here, with
+                  # `payload_in_metadata` set on each provider.
+
+                  - name: penstock
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+                      config:
+                        name: penstock
+                        # Should a worker's VM ever fail, it answers 503 until a new one has
+                        # started. FAIL_OPEN would keep serving, with no limits until a restart.
+                        failure_policy: FAIL_RELOAD
+                        vm_config:
+                          # Filters with the same vm_id and group share their counts.
+                          vm_id: penstock
+                          runtime: envoy.wasm.runtime.v8
+                          # `penstock filter` writes it.
+                          code:
+                            local:
+                              filename: "penstock.wasm"
+                          environment_variables:
+                            host_env_keys: [PENSTOCK_PROXY_TOKEN]
+                        configuration:
+                          "@type": type.googleapis.com/google.protobuf.StringValue
+                          value: |
+                            group: "default"
+                            # The token comes from PENSTOCK_PROXY_TOKEN in Envoy's environment.
+                            admin:
+                              cluster: "penstock"
+                              quota_cluster: "penstock-quota"
+                            # These apply from start-up until the server's rules arrive.
+                            rules: []
+
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+  clusters:
+    - name: upstream
+      type: STATIC
+      dns_lookup_family: V4_PREFERRED
+      connect_timeout: 2s
+      load_assignment:
+        cluster_name: upstream
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address:
+                      address: "127.0.0.1"
+                      port_value: 8080
+    - name: penstock
+      type: STATIC
+      dns_lookup_family: V4_PREFERRED
+      connect_timeout: 2s
+      load_assignment:
+        cluster_name: penstock
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address:
+                      address: "127.0.0.1"
+                      port_value: 8070
+    - name: penstock-quota
+      type: STATIC
+      dns_lookup_family: V4_PREFERRED
+      connect_timeout: 2s
+      load_assignment:
+        cluster_name: penstock-quota
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address:
+                      address: "127.0.0.1"
+                      port_value: 8071
+      # Calls are spread over every address of the name, less any replica that cannot reach Redis.
+      health_checks:
+        - timeout: 1s
+          interval: 2s
+          no_traffic_interval: 2s
+          unhealthy_threshold: 2
+          healthy_threshold: 1
+          http_health_check:
+            path: /readyz
