@@ -51,6 +51,7 @@ pub fn tunnel(listener: &mut Value, entrance: SocketAddr, exit: SocketAddr) -> (
 pub fn wasm(name: &str, module: &Path, configuration: &str) -> Value {
     let config = json!({
         "name": name,
+        "failure_policy": "FAIL_RELOAD",
         "configuration": {
             "@type": "type.googleapis.com/google.protobuf.StringValue",
             "value": configuration,
