@@ -62,7 +62,7 @@ test-oldest-envoy: modules ## Run the end-to-end tests on the oldest Envoy that 
 bench: build ## Measure speed against the targets. ARGS=NAME picks sections
 	@scripts/setup benchmarks
 	cargo build --locked --target $(WASM) --profile filter -p penstock-floor
-	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --bin bench -- $(ARGS)
+	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --example bench -- $(ARGS)
 
 soak: build ## Run the long tests of faults and memory
 	@scripts/setup tests

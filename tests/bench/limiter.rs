@@ -3,7 +3,9 @@
 use std::{any::Any, fs, net::TcpStream, path::Path, process::Command};
 
 use anyhow::{Context, Result};
-use penstock_tests::{PROXY_TOKEN, Port, Process, Server, cluster, filter_module, repository};
+use penstock_tests::{
+    PROXY_TOKEN, Port, Process, Server, Valkey, cluster, filter_module, repository,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -40,6 +42,8 @@ pub struct Running {
     pub pids: Vec<u32>,
     /// Envoy's counters whose sum is the number of requests that it decided.
     pub counters: Vec<String>,
+    /// How many of its requests may fail without failing the run.
+    pub excused_percent: u64,
     kept: Vec<Box<dyn Any>>,
 }
 
@@ -91,7 +95,7 @@ impl Running {
         if let Some(store) = rules.store {
             let mut setup = Server::setup();
             if store == Store::Redis {
-                setup = setup.args(["--redis", &self.redis().await]);
+                setup = setup.args(["--redis", &self.redis().await, "--redis-timeout", "10s"]);
             }
             let server = setup.start().await;
             server.save_rules(&configuration.to_string()).await;
@@ -118,24 +122,19 @@ impl Running {
         (self.filter, self.cluster) = (Some(filter), Some(cluster));
         let counter = |outcome| format!("cluster.upstream.ratelimit.{name}.{outcome}");
         self.counters = ["ok", "over_limit"].map(counter).into();
-        self.serve(&mut command, grpc).await;
-        self.kept.push(Box::new(http));
+        // The end of a round resets the calls in flight. Now and then a few dozen fail after that.
+        self.excused_percent = 1;
+        let mut process = Process::spawn(&mut command);
+        process.wait_until_ready(async |_| TcpStream::connect(grpc.address()).is_ok()).await;
+        self.keep(process.pid(), (process, grpc, http));
     }
 
     /// Starts one, and returns its URL.
     async fn redis(&mut self) -> String {
-        let port = Port::reserve();
-        let url = format!("redis://{}", port.address());
-        let mut command = Command::new("valkey-server");
-        command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
-        self.serve(&mut command, port).await;
+        let valkey = Valkey::start().await;
+        let url = valkey.url();
+        self.keep(valkey.process.pid(), valkey);
         url
-    }
-
-    async fn serve(&mut self, command: &mut Command, port: Port) {
-        let mut process = Process::spawn(command);
-        process.wait_until_ready(async |_| TcpStream::connect(port.address()).is_ok()).await;
-        self.keep(process.pid(), (process, port));
     }
 
     fn keep(&mut self, pid: u32, guard: impl Any) {

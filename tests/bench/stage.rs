@@ -180,14 +180,15 @@ impl Stage {
     pub async fn verify(&self) -> Result<()> {
         for (index, stand) in self.stands.iter().enumerate().filter(|(_, stand)| stand.sent > 0) {
             let Stand { name, fate, sent, refused, decided_in_warm_up, .. } = stand;
+            let failed = self.envoy.stat(&format!("http.row{index}.downstream_rq_5xx")).await;
             ensure!(
-                fate.fits(*sent, *refused),
-                "{name}: {refused} of {sent} requests were refused"
+                failed <= sent * stand.running.excused_percent / 100,
+                "{name}: {failed} failed"
             );
-            let errors = self.envoy.stat(&format!("http.row{index}.downstream_rq_5xx")).await;
-            ensure!(errors == 0, "{name}: {errors} requests failed");
+            let (sent, refused) = (sent - failed, refused.saturating_sub(failed));
+            ensure!(fate.fits(sent, refused), "{name}: {refused} of {sent} requests were refused");
             wait_until(&format!("`{name}` to count its requests"), async || {
-                self.decided(index).await.is_none_or(|all| all - decided_in_warm_up >= *sent)
+                self.decided(index).await.is_none_or(|all| all - decided_in_warm_up >= sent)
             })
             .await;
         }

@@ -15,6 +15,7 @@
 mod certificate;
 mod client;
 mod envoy;
+mod load;
 mod port;
 mod process;
 mod programs;
@@ -27,6 +28,7 @@ mod wait;
 pub use certificate::Certificate;
 pub use client::{Fetch, Reply, Tally, client, client_builder, send_many, send_raw};
 pub use envoy::{Envoy, EnvoySetup, cluster};
+pub use load::Load;
 pub use port::Port;
 pub use process::Process;
 pub use programs::{

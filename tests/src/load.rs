@@ -1,6 +1,7 @@
 //! Traffic that goes on in the background while a test does something to Envoy.
 
 use std::{
+    ops::AddAssign,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering},
@@ -38,7 +39,7 @@ impl Load {
                 let mut tally = Tally::default();
                 while !progress.is_stopped.load(Ordering::SeqCst) {
                     let status = request(progress.sent.fetch_add(1, Ordering::SeqCst)).status();
-                    *tally.0.entry(status.await).or_default() += 1;
+                    tally += status.await;
                     sleep(Duration::from_millis(10)).await;
                 }
                 tally
@@ -60,9 +61,24 @@ impl Load {
     pub async fn stop(self) -> Tally {
         self.progress.is_stopped.store(true, Ordering::SeqCst);
         let mut all = Tally::default();
-        for (status, count) in self.clients.join_all().await.into_iter().flat_map(|tally| tally.0) {
-            *all.0.entry(status).or_default() += count;
+        for tally in self.clients.join_all().await {
+            all += tally;
         }
         all
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, more: Self) {
+        for (status, count) in more.0 {
+            *self.0.entry(status).or_default() += count;
+        }
+    }
+}
+
+/// One more response with this status.
+impl AddAssign<u16> for Tally {
+    fn add_assign(&mut self, status: u16) {
+        *self.0.entry(status).or_default() += 1;
     }
 }
