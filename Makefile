@@ -46,6 +46,7 @@ lint: modules ## Check formatting, and run each language's linter and type check
 	cargo clippy $(HOST) --all-targets -- -D warnings
 	cargo clippy --locked --target $(WASM) $(addprefix -p ,$(WASM_CRATES)) -- -D warnings
 	shellcheck .ci/run scripts/*
+	scripts/lint-lua
 	ruff check --no-cache envoy
 	ruff format --no-cache --check envoy
 	mypy --strict --untyped-calls-exclude locust --cache-dir target/mypy envoy/load/locustfile.py
