@@ -1,5 +1,6 @@
 //! The `penstock` binary: the admin API, and the commands around it.
 
+mod agent;
 mod assets;
 mod cli;
 mod generate;

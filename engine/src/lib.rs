@@ -14,6 +14,7 @@
     )
 )]
 
+pub mod adaptive;
 pub mod algorithm;
 pub mod rules;
 pub mod shared;

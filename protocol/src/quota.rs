@@ -49,6 +49,11 @@ pub struct Quota {
     pub period: u64,
     /// The most that the bucket holds: the burst of a token or leaky bucket, otherwise `count`.
     pub capacity: u64,
+    /// The part of a token or leaky bucket's capacity that does not refill. An adaptive rule, which
+    /// is never a fleet rule, moves its burst with this: a changed capacity would free or take
+    /// tokens in a lump.
+    #[serde(skip)]
+    pub withheld: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub calendar: Option<Calendar>,
     /// How long a key stays refused once over the limit. 0: no ban.

@@ -3,6 +3,7 @@
 //!
 //! Results go to standard output. An error is printed here, with its causes, on standard error.
 
+mod agent;
 mod apply;
 mod backup;
 mod client;
@@ -62,6 +63,7 @@ commands! {
     Unban => keys::unban,
     Bans => keys::bans,
     Token => token,
+    Agent => agent,
     Audit => history::audit,
     Backup => backup,
     Completions => completions,

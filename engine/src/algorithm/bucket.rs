@@ -35,9 +35,11 @@ pub(super) enum Usage {
 }
 
 impl Usage {
-    fn unused(algorithm: Algorithm, window_end: Micros) -> Self {
+    fn unused(algorithm: Algorithm, window_end: Micros, withheld: u64) -> Self {
         match algorithm {
-            Algorithm::TokenBucket | Algorithm::LeakyBucket => Self::Tokens(Tokens::default()),
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                Self::Tokens(Tokens { used: withheld, carry: 0 })
+            }
             Algorithm::FixedWindow | Algorithm::SlidingWindow => {
                 Self::Window(Window { end: window_end, ..Window::default() })
             }
@@ -65,7 +67,7 @@ impl Bucket {
             expires: terms.now,
             banned_at: None,
             unsettled: 0,
-            usage: Usage::unused(terms.quota.algorithm, terms.frame.end),
+            usage: Usage::unused(terms.quota.algorithm, terms.frame.end, terms.quota.withheld),
         }
     }
 
@@ -124,7 +126,7 @@ impl Bucket {
         let stamp = expires.saturating_sub(head >> 2);
         let banned_at = if head & 2 == 0 { None } else { Some(stamp.saturating_sub(take(rest)?)) };
         let unsettled = if head & 1 == 0 { 0 } else { take(rest)? };
-        let mut usage = Usage::unused(algorithm, 0);
+        let mut usage = Usage::unused(algorithm, 0, 0);
         match &mut usage {
             Usage::Tokens(tokens) => *tokens = Tokens { used: take(rest)?, carry: take(rest)? },
             Usage::Window(window) => {

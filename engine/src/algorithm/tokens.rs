@@ -19,9 +19,9 @@ impl Tokens {
         mul_div_ceil(whole, terms.period, first, terms.count).min(LONGEST)
     }
 
-    fn release(&mut self, tokens: u64) {
-        self.used = self.used.saturating_sub(tokens);
-        if self.used == 0 {
+    fn release(&mut self, terms: &Terms, tokens: u64) {
+        self.used = self.used.saturating_sub(tokens).max(terms.quota.withheld);
+        if self.used == terms.quota.withheld {
             self.carry = 0;
         }
     }
@@ -33,7 +33,7 @@ impl Meter for Tokens {
         let carry = if self.carry < terms.period { self.carry } else { 0 };
         let refilled;
         (refilled, self.carry) = mul_div(terms.now - since, terms.count, carry, terms.period);
-        self.release(refilled);
+        self.release(terms, refilled);
     }
 
     fn refit(&mut self, terms: &Terms, since: Micros, expires: Micros) -> bool {
@@ -67,10 +67,10 @@ impl Meter for Tokens {
         // What has refilled since is back already. Returning it again would cancel later charges.
         let not_refilled =
             mul_div_ceil(mark.saturating_sub(terms.now), terms.count, 0, terms.period);
-        self.release(amount.min(not_refilled));
+        self.release(terms, amount.min(not_refilled));
     }
 
     fn lasts(&self, terms: &Terms) -> Micros {
-        self.refill_time(terms, self.used)
+        self.refill_time(terms, self.used.saturating_sub(terms.quota.withheld))
     }
 }
