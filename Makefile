@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo build dist modules test lint test-install test-oldest-envoy bench soak configs
+.PHONY: help demo build dist modules test lint test-install test-oldest-envoy bench bench-adaptive soak configs
 
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/rust/bin:$(PATH)
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -64,6 +64,10 @@ bench: build ## Measure speed against the targets. ARGS=NAME picks sections
 	@scripts/setup benchmarks
 	cargo build --locked --target $(WASM) --profile filter -p penstock-floor
 	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --example bench -- $(ARGS)
+
+bench-adaptive: build ## Measure adaptive limits under overload, for about 20 minutes
+	@scripts/setup benchmarks
+	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --example bench-adaptive -- $(ARGS)
 
 soak: build ## Run the long tests of faults and memory
 	@scripts/setup tests
