@@ -6,6 +6,7 @@
 mod agent;
 mod apply;
 mod backup;
+mod check;
 mod client;
 mod clock;
 mod completions;
@@ -51,6 +52,7 @@ commands! {
     Serve => serve,
     Filter => filter,
     EnvoyConfig => generate,
+    Check => check,
     Apply => apply,
     Export => export,
     History => history,

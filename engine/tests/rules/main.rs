@@ -1,14 +1,27 @@
-#[test]
-fn show() {
-    use penstock_engine::rules::*;
-    let file = parse(include_str!("full.yaml")).unwrap();
-    println!("{}", to_yaml(&file));
-    assert_eq!(parse(&to_yaml(&file)).unwrap(), file);
-    assert_eq!(parse(&serde_json::to_string(&file).unwrap()).unwrap(), file);
-    for rule in &file.rules {
-        println!("{} {:#?}", describe(rule), describe_fully(rule, Some(3)));
-    }
-    let mut other = file.clone();
-    other.rules[0] = parse_rule("name: login\nlimit: 3/s\nmode: shadow").unwrap();
-    println!("{}", diff(&file, &other));
+//! The rule language, through its public functions.
+
+mod bounds;
+mod edits;
+mod problems;
+mod properties;
+mod reading;
+mod values;
+
+use penstock_engine::rules::{Problem, parse, parse_rule};
+use penstock_protocol::rules::Rule;
+
+/// A file that uses nearly every field.
+const FULL: &str = include_str!("full.yaml");
+
+/// The rule named `r` with these fields, written as inside `{}`.
+#[track_caller]
+fn rule(fields: &str) -> Rule {
+    parse_rule(&format!("{{name: r, {fields}}}")).unwrap()
+}
+
+#[track_caller]
+fn only_problem(file: &str) -> Problem {
+    let problems = parse(file).expect_err("the file is refused").0;
+    assert_eq!(problems.len(), 1, "{problems:#?}");
+    problems.into_iter().next().unwrap()
 }

@@ -59,6 +59,12 @@ pub fn check_config(config: &FilterConfig) -> Vec<Problem> {
             }
             let timeouts = [Span::from_millis(1), Span::from_secs(60)];
             report.span_within("admin.quota_timeout", admin.quota_timeout, timeouts);
+        } else {
+            report.each(&"rules", &config.file.rules, |report, rule| {
+                if rule.effective_scope() == Scope::Fleet {
+                    note!(report, "scope", "`fleet` needs a server: add `admin`, or use `proxy`");
+                }
+            });
         }
         whole_file(report, &config.file);
     })
