@@ -44,7 +44,8 @@ fn bare_values_case_and_spacing_are_accepted() {
     let typed = rule(
         "Limit: 5 per minute, algorithm: Token-Bucket, maxDelay: 1 s, key: [Header: X-Key], \
          match: {methods: post, hosts: API.Example.com., headers: {X-Plan: free}, ips: 10.0.0.1}, \
-         unless: {paths: /up}, count: {status: 401}, overrides: {key: a, limit: 0}, show-keys: Yes",
+         unless: {paths: /up}, count: {status: 401}, overrides: {key: a, limit: 0}, show-keys: Yes, \
+         description: ",
     );
     let clean = rule(
         "limit: 5/min, algorithm: token_bucket, max_delay: 1s, key: [header:x-key], \

@@ -32,4 +32,4 @@ pub use problem::*;
 pub use read::parse_network;
 pub use rule::*;
 pub use span::Span;
-pub use text::{BadValue, closest, parse_count, quoted};
+pub use text::{BadValue, closest, is_invisible, parse_count, quoted};

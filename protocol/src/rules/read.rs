@@ -37,6 +37,10 @@ pub fn parse_network(text: &str) -> Result<IpNet, BadValue> {
     Ok(mapped.map_or(network, IpNet::V4).trunc())
 }
 
+pub(super) fn or_empty<'de, D: Deserializer<'de>>(reader: D) -> Result<String, D::Error> {
+    Ok(Option::deserialize(reader)?.unwrap_or_default())
+}
+
 pub(super) fn entries<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     reader: D,
 ) -> Result<Vec<T>, D::Error> {

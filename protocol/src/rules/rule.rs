@@ -46,8 +46,8 @@ pub struct Rule {
     /// The rule's identity: its counters follow the name. Letters, digits, `-` and `_`.
     #[cfg_attr(feature = "schema", schema(value_type = super::schema::Text))]
     pub name: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[cfg_attr(feature = "schema", schema(value_type = super::schema::Text))]
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "read::or_empty")]
+    #[cfg_attr(feature = "schema", schema(value_type = Option<super::schema::Text>))]
     pub description: String,
     /// Which proxies apply the rule. Empty: those of every group.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "read::entries")]

@@ -54,11 +54,18 @@ pub fn quoted(text: &str) -> String {
                 shown.push('…');
                 break;
             }
-            _ if character.is_control() => shown.extend(character.escape_default()),
+            _ if is_invisible(character) => shown.extend(character.escape_default()),
             _ => shown.push(character),
         }
     }
     shown + "`"
+}
+
+/// Controls, and the look-alikes of a space or of nothing that come with text pasted from a page.
+pub fn is_invisible(character: char) -> bool {
+    character.is_control()
+        || (character.is_whitespace() && character != ' ')
+        || matches!(character, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
 /// The candidate that `typed` is most likely a slip for.

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, net::Ipv6Addr};
 
-use penstock_protocol::rules::{Match, ValuePattern, closest, quoted};
+use penstock_protocol::rules::{Match, ValuePattern, closest, is_invisible, quoted};
 use regex_lite::{Regex, RegexBuilder};
 
 use super::{Report, http};
@@ -71,8 +71,8 @@ pub(super) fn check(report: &mut Report, when: &Match) {
 
 /// The name of a query parameter or a claim.
 pub(super) fn plain_name(report: &mut Report, field: &dyn Display, name: &str) {
-    if !(1..=256).contains(&name.len()) || name.contains(char::is_control) {
-        note!(report, field, "the name must be one line of 1 to 256 bytes");
+    if !(1..=256).contains(&name.len()) || name.contains(is_invisible) {
+        note!(report, field, "the name must be 1 to 256 bytes, with no invisible character");
     }
 }
 
@@ -144,8 +144,8 @@ fn path_fix(path: &str) -> Option<String> {
         _ if path.contains(['#', ';']) => {
             "never matches, as paths are read without `#` and `;` parts"
         }
-        _ if path.contains(char::is_control) || path.trim_end() != path => {
-            "has a line break or a stray space: remove it"
+        _ if path.contains(is_invisible) || path.trim_end() != path => {
+            "has an invisible character or a stray space: remove it"
         }
         _ if any_segment(|segment| matches!(segment, "." | "..")) => {
             "never matches, as dot segments are resolved first: write the path they lead to"

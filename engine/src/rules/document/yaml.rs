@@ -48,6 +48,9 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
         let finished = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
+                if is_plain && value.starts_with(['“', '‘']) && value.ends_with(['”', '’']) {
+                    return Err((offset, "these quotes are curly: use straight ones".to_owned()));
+                }
                 let kind = if is_plain { Kind::Plain } else { Kind::Quoted };
                 let index = document.push_scalar(kind, offset, &value)?;
                 size = Size { values: size.values + 1, bytes: size.bytes + value.len() };
@@ -93,7 +96,15 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
 fn explain(error: &ScanError, source: &str) -> Fault {
     let offset = error.marker().byte_offset().unwrap_or_default();
     let is_star = source.as_bytes().get(offset) == Some(&b'*');
+    // The parser often notices a slip a line or two after it.
+    let (before, after) = source.split_at_checked(offset).unwrap_or((source, ""));
+    let is_near = |test: fn(&str) -> bool| {
+        before.lines().rev().take(3).chain(after.lines().take(1)).map(str::trim_ascii).any(test)
+    };
     let fix = match error.kind() {
+        _ if is_near(|line| line.starts_with("```")) => "remove the Markdown fence, ```",
+        _ if is_near(|line| line.starts_with("//")) => "start a comment with `#`",
+        _ if is_near(|line| line.contains('\u{a0}')) => "replace no-break spaces with plain ones",
         _ if is_star => "put a value that starts with `*` in quotes",
         ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => {
             "check the indentation, and put a value that holds `: ` in quotes"
