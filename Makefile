@@ -38,6 +38,7 @@ modules:
 test: lint ## Lint, and run every quick test. ARGS=NAME picks tests by name
 	@scripts/setup tests
 	cargo build $(HOST) --bins --tests
+	cargo test --locked -p penstock-dashboard -- $(ARGS)
 	cargo test $(HOST) --no-fail-fast -- $(ARGS)
 
 lint: modules ## Check formatting, and run each language's linter and type checker
@@ -45,6 +46,7 @@ lint: modules ## Check formatting, and run each language's linter and type check
 	cargo fmt --all --check
 	cargo clippy $(HOST) --all-targets -- -D warnings
 	cargo clippy --locked --target $(WASM) $(addprefix -p ,$(WASM_CRATES)) -- -D warnings
+	cargo clippy --locked -p penstock-dashboard --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*
 	scripts/lint-lua
 	ruff check --no-cache envoy
