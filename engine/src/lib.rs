@@ -16,8 +16,15 @@
 
 pub mod adaptive;
 pub mod algorithm;
+pub mod explain;
+pub mod key;
+pub mod matcher;
+pub mod policy;
+pub mod reply;
+pub mod request;
 pub mod rules;
 pub mod shared;
+pub mod table;
 pub mod time;
 
 mod varint;

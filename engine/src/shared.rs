@@ -25,14 +25,13 @@ pub struct Namespace([u8; 11]);
 /// What a key holds. With a number, it names a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Identity,
     Control,
     Claim,
     Rules,
     Bans,
     Ledger,
     HeavyKeys,
-    Breaker,
+
     Adaptive,
     CounterPage,
     ListPage,

@@ -1,12 +1,9 @@
 //! Variable-length integers, for records whose every byte counts.
 
-pub fn put(out: &mut Vec<u8>, value: u64) {
+pub fn put(out: &mut impl Extend<u8>, value: u64) {
     let mut buffer = [0; 10];
     if let Ok(bytes) = postcard::to_slice(&value, &mut buffer) {
-        // A loop, because a call to memcpy costs more than these few bytes do in wasm.
-        for byte in bytes {
-            out.push(*byte);
-        }
+        out.extend(bytes.iter().copied());
     }
 }
 

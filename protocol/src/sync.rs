@@ -49,11 +49,11 @@ pub struct Report {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
-    /// Random, and new each time the server starts.
+    /// Random but never 0, and new each time the server starts.
     pub run: u64,
     /// The key of fingerprints.
     pub secret: Fingerprint,
-    /// None: the server has never had rules saved, so inline rules apply.
+    /// None: the server has never had rules saved, so those in force stay.
     pub revision: Option<Revision>,
     /// The rule file, unless the report named `revision` as in force or rejected.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -147,7 +147,7 @@ pub struct KeyCounts {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct TableUse {
-    /// Live keys, estimated from a sample of the table's pages.
+    /// Live keys, as of the last walk through the table.
     pub keys: u64,
     pub max_keys: u64,
     /// Live keys given up for lack of room, since start-up.
@@ -175,6 +175,20 @@ pub struct QuotaHealth {
     /// Fleet decisions made by `on_outage`.
     pub decided_by_outage: u64,
     pub breaker_open: bool,
+}
+
+impl AddAssign for QuotaHealth {
+    fn add_assign(&mut self, more: Self) {
+        let add = |total: &mut u64, more: u64| *total = total.saturating_add(more);
+        add(&mut self.calls, more.calls);
+        add(&mut self.failed_calls, more.failed_calls);
+        self.latency.iter_mut().zip(more.latency).for_each(|(total, more)| add(total, more));
+        add(&mut self.latency_sum_micros, more.latency_sum_micros);
+        add(&mut self.decided_locally, more.decided_locally);
+        add(&mut self.decided_by_call, more.decided_by_call);
+        add(&mut self.decided_by_outage, more.decided_by_outage);
+        self.breaker_open = self.breaker_open.max(more.breaker_open);
+    }
 }
 
 /// Where an adaptive rule stands on one proxy.

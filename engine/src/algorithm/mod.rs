@@ -14,10 +14,11 @@ mod window;
 use penstock_protocol::{
     quota::{Answer, Quota, Settle, Step, Take, Verdict},
     rules::MAX_COUNT,
+    sync::Balance,
 };
 
 pub use self::{bucket::Bucket, frame::Frame, slots::SLOT_LIFE};
-use crate::time::{LONGEST, Micros};
+use crate::time::{LONGEST, MILLISECOND, Micros};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Applied {
@@ -72,6 +73,22 @@ pub fn apply(stored: Option<Bucket>, quota: &Quota, frame: &Frame, step: Step) -
         Change::None
     };
     Applied { answer, change }
+}
+
+/// What a key has left, from the answer to a peek.
+pub fn balance(quota: &Quota, peeked: &Answer) -> Balance {
+    let is_unused = peeked.remaining == quota.capacity;
+    Balance {
+        id: 0,
+        capacity: quota.capacity,
+        remaining: peeked.remaining,
+        full_in_ms: if is_unused { 0 } else { peeked.reset.div_ceil(MILLISECOND) },
+        banned_for_ms: if peeked.verdict == Verdict::Banned {
+            peeked.wait.div_ceil(MILLISECOND)
+        } else {
+            0
+        },
+    }
 }
 
 /// One algorithm's state. Every method but `advance` and `refit` takes it to be up to date.

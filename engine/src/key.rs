@@ -1,0 +1,298 @@
+//! Who is counted: a request's keys, their hashes, and what may be shown of them.
+//!
+//! A key is its parts, each with a type and a length, so that no value can pose as another. Inside
+//! Envoy it goes by a plain 128-bit hash. That is sealed with the server's secret only when it
+//! leaves, so counts do not depend on when, or whether, the secret arrives.
+
+use std::{borrow::Cow, net::IpAddr};
+
+use ipnet::IpNet;
+use penstock_protocol::{
+    Fingerprint,
+    rules::{KeyPart, OnMissingKey, Settings},
+};
+use siphasher::{sip::SipHasher24, sip128::SipHasher13};
+use smallvec::{SmallVec, smallvec};
+
+use crate::{
+    request::{Path, Request, Values, normal_host},
+    varint,
+};
+
+/// A request may send this many values for a key, and is charged under each.
+pub const MAX_VALUES: usize = 4;
+
+/// A shorter secret shows nothing: its last four characters would give away too much of it.
+const SHORTEST_HINTED: usize = 12;
+const LONGEST_LABEL: usize = 128;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Key(SmallVec<[u8; 48]>);
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub struct KeyHash(pub u128);
+
+/// Why a request has no key under a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoKey {
+    /// The position of the part that is missing, under `skip` or `deny`.
+    Missing(usize),
+    TooManyValues,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyError {
+    #[error("the rule's key has {parts} part(s), but {values} value(s) were given")]
+    WrongCount { parts: usize, values: usize },
+    #[error("{0:?} is not an IP address")]
+    NotAnAddress(String),
+}
+
+// The type of a part. Those from `HEADER` up may be secret.
+const MISSING: u8 = 0;
+const ADDRESS: u8 = 1;
+const METHOD: u8 = 2;
+const HOST: u8 = 3;
+const ROUTE: u8 = 4;
+const PEER: u8 = 5;
+const HEADER: u8 = 16;
+const QUERY: u8 = 17;
+const COOKIE: u8 = 18;
+const CLAIM: u8 = 19;
+const PATH: u8 = 20;
+
+/// Every key that a request is charged under: one for each combination of its parts' values.
+pub fn keys_of(
+    parts: &[KeyPart],
+    on_missing: OnMissingKey,
+    settings: &Settings,
+    request: &Request,
+) -> Result<SmallVec<[Key; 1]>, NoKey> {
+    let mut keys: SmallVec<[Key; 1]> = smallvec![Key::default()];
+    for (position, part) in parts.iter().enumerate() {
+        let values = distinct_values(part, request)?;
+        let Some((last, others)) = values.split_last() else {
+            let address = match (part, on_missing) {
+                (KeyPart::Ip, _) | (_, OnMissingKey::Ip) => request.address(),
+                _ => None,
+            };
+            for key in &mut keys {
+                match (address, on_missing) {
+                    (Some(address), _) => key.push_address(address, settings),
+                    (None, OnMissingKey::Ip | OnMissingKey::Shared) => key.push(MISSING, &[]),
+                    (None, _) => return Err(NoKey::Missing(position)),
+                }
+            }
+            continue;
+        };
+        let known = keys.len();
+        if known * values.len() > MAX_VALUES {
+            return Err(NoKey::TooManyValues);
+        }
+        for value in others {
+            let mut more: SmallVec<[Key; 1]> = keys.iter().take(known).cloned().collect();
+            more.iter_mut().for_each(|key| key.push(type_of(part), value));
+            keys.append(&mut more);
+        }
+        keys.iter_mut().take(known).for_each(|key| key.push(type_of(part), last));
+    }
+    Ok(keys)
+}
+
+/// The hash and the masked label of a key that someone typed, with one value for each part.
+pub fn hash_of(
+    parts: &[KeyPart],
+    settings: &Settings,
+    values: &[String],
+) -> Result<(KeyHash, String), KeyError> {
+    Key::typed(parts, settings, values).map(|key| (key.hash(), key.label(false)))
+}
+
+impl Key {
+    pub fn typed(
+        parts: &[KeyPart],
+        settings: &Settings,
+        values: &[String],
+    ) -> Result<Self, KeyError> {
+        if parts.len() != values.len() {
+            return Err(KeyError::WrongCount { parts: parts.len(), values: values.len() });
+        }
+        let mut key = Self::default();
+        for (part, value) in parts.iter().zip(values) {
+            let bytes = value.as_bytes();
+            match part {
+                KeyPart::Ip => {
+                    // An IPv6 client is shown as its prefix, so that form is read too.
+                    let prefix = value.parse::<IpNet>().ok().filter(|net| {
+                        net.prefix_len()
+                            >= if net.addr().is_ipv4() { 32 } else { settings.ipv6_prefix }
+                    });
+                    let address = prefix.map(|net| net.addr()).or_else(|| value.parse().ok());
+                    let address = address.ok_or_else(|| KeyError::NotAnAddress(value.clone()))?;
+                    key.push_address(address.to_canonical(), settings);
+                }
+                KeyPart::Method => key.push(METHOD, &bytes.to_ascii_uppercase()),
+                KeyPart::Host => key.push(HOST, &normal_host(bytes.to_vec())),
+                KeyPart::Path => key.push(PATH, Path::new(bytes.to_vec()).normal()),
+                _ => key.push(type_of(part), &normal_value(part, bytes.into())),
+            }
+        }
+        Ok(key)
+    }
+
+    pub fn hash(&self) -> KeyHash {
+        KeyHash(SipHasher13::new().hash(&self.0).as_u128())
+    }
+
+    /// Unless `in_full`, a value that may be secret shows only its last four characters.
+    pub fn label(&self, in_full: bool) -> String {
+        if self.0.is_empty() {
+            return "(all requests)".to_owned();
+        }
+        let labels = self.parts().map(|(kind, value)| match kind {
+            MISSING => "(none)".to_owned(),
+            ADDRESS => address_label(value).unwrap_or_default(),
+            HEADER.. if !in_full => hint(&String::from_utf8_lossy(value)),
+            _ => printable(String::from_utf8_lossy(value).chars()),
+        });
+        labels.collect::<Vec<_>>().join(" · ")
+    }
+
+    fn parts(&self) -> impl Iterator<Item = (u8, &[u8])> {
+        let mut rest = self.0.as_slice();
+        std::iter::from_fn(move || {
+            let kind = *rest.split_off_first()?;
+            let length = usize::try_from(varint::take(&mut rest)?).ok()?;
+            Some((kind, rest.split_off(..length)?))
+        })
+    }
+
+    fn push(&mut self, kind: u8, value: &[u8]) {
+        self.0.push(kind);
+        varint::put(&mut self.0, value.len() as u64);
+        self.0.extend_from_slice(value);
+    }
+
+    fn push_address(&mut self, address: IpAddr, settings: &Settings) {
+        match address {
+            IpAddr::V4(address) => self.push(ADDRESS, &address.octets()),
+            IpAddr::V6(address) => {
+                let prefix = settings.ipv6_prefix.min(128);
+                let mask = !u128::MAX.checked_shr(prefix.into()).unwrap_or(0);
+                let mut bytes = [prefix; 17];
+                bytes[..16].copy_from_slice(&(address.to_bits() & mask).to_be_bytes());
+                self.push(ADDRESS, &bytes);
+            }
+        }
+    }
+}
+
+impl KeyHash {
+    /// A four-round Feistel network: a keyed permutation, so a proxy can find the bucket that a
+    /// fingerprint names, and nobody without the secret can test a guess against one.
+    pub fn seal(self, secret: Fingerprint) -> Fingerprint {
+        Fingerprint(feistel(self.0, secret, [0, 1, 2, 3]))
+    }
+
+    pub fn unseal(fingerprint: Fingerprint, secret: Fingerprint) -> Self {
+        Self(feistel(fingerprint.0, secret, [3, 2, 1, 0]))
+    }
+}
+
+fn feistel(block: u128, secret: Fingerprint, rounds: [u8; 4]) -> u128 {
+    let hasher = SipHasher24::new_with_key(&secret.0.to_le_bytes());
+    let (mut left, mut right) = ((block >> 64) as u64, block as u64);
+    for round in rounds {
+        let [a, b, c, d, e, f, g, h] = right.to_le_bytes();
+        (left, right) = (right, left ^ hasher.hash(&[a, b, c, d, e, f, g, h, round]));
+    }
+    u128::from(right) << 64 | u128::from(left)
+}
+
+fn type_of(part: &KeyPart) -> u8 {
+    match part {
+        KeyPart::Ip => ADDRESS,
+        KeyPart::Header(_) => HEADER,
+        KeyPart::Query(_) => QUERY,
+        KeyPart::Cookie(_) => COOKIE,
+        KeyPart::Jwt(_) => CLAIM,
+        KeyPart::Peer => PEER,
+        KeyPart::Path => PATH,
+        KeyPart::Method => METHOD,
+        KeyPart::Host => HOST,
+        KeyPart::Route => ROUTE,
+    }
+}
+
+/// An empty value counts as none. An address is not text, so it has none here either.
+fn distinct_values<'a>(part: &KeyPart, request: &'a Request) -> Result<Values<'a>, NoKey> {
+    let sent = match part {
+        KeyPart::Ip => return Ok(Values::new()),
+        KeyPart::Header(name) => request.header(name),
+        KeyPart::Query(name) => request.query(name),
+        KeyPart::Cookie(name) => request.cookie(name),
+        KeyPart::Jwt(name) => request.claim(name),
+        KeyPart::Peer => smallvec![request.peer().into()],
+        KeyPart::Path => smallvec![request.path().normal().into()],
+        KeyPart::Method => smallvec![request.method().into()],
+        KeyPart::Host => smallvec![request.host().into()],
+        KeyPart::Route => smallvec![request.route().into()],
+    };
+    let mut distinct = Values::new();
+    for value in sent.into_iter().map(|value| normal_value(part, value)) {
+        if !value.is_empty() && !distinct.contains(&value) {
+            if distinct.len() == MAX_VALUES {
+                return Err(NoKey::TooManyValues);
+            }
+            distinct.push(value);
+        }
+    }
+    Ok(distinct)
+}
+
+/// Servers read `Bearer x` and `BEARER   x` as the same credentials.
+fn normal_value<'a>(part: &KeyPart, value: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
+    if !matches!(part, KeyPart::Header(name) if name == "authorization") {
+        return value;
+    }
+    let space = value.iter().position(u8::is_ascii_whitespace);
+    match space.and_then(|space| value.split_at_checked(space)) {
+        Some((scheme, rest)) => {
+            [&scheme.to_ascii_lowercase(), rest.trim_ascii()].join(&b' ').into()
+        }
+        None => value,
+    }
+}
+
+fn address_label(bytes: &[u8]) -> Option<String> {
+    Some(match bytes.split_first_chunk::<16>() {
+        Some((octets, [128])) => IpAddr::from(*octets).to_string(),
+        Some((octets, prefix)) => format!("{}/{}", IpAddr::from(*octets), prefix.first()?),
+        None => IpAddr::from(*bytes.first_chunk::<4>()?).to_string(),
+    })
+}
+
+fn hint(secret: &str) -> String {
+    let length = secret.chars().count();
+    let shown = if length < SHORTEST_HINTED { 0 } else { 4 };
+    printable(std::iter::once('…').chain(secret.chars().skip(length - shown)))
+}
+
+fn printable(mut text: impl Iterator<Item = char>) -> String {
+    let shown = text.by_ref().take(LONGEST_LABEL);
+    let mut label: String = shown.map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect();
+    label.extend(text.next().map(|_| '…'));
+    label
+}

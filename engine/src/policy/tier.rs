@@ -1,0 +1,117 @@
+//! One limit of a rule, ready to be applied.
+
+use std::{cell::Cell, collections::BTreeSet};
+
+use penstock_protocol::{
+    Fingerprint,
+    quota::{Calendar, Quota},
+    rules::{Algorithm, Limit, Period, Rule, Scope, Settings},
+};
+use siphasher::sip::SipHasher13;
+
+use super::overrides::Overrides;
+use crate::{algorithm::Frame, key::KeyHash, time::Micros};
+
+#[derive(Debug)]
+pub struct Tier {
+    pub quota: Quota,
+    /// The last window worked out, and the wall clock's offset then.
+    window: Cell<(Frame, i64)>,
+}
+
+impl Tier {
+    pub fn new(quota: Quota) -> Self {
+        Self { quota, window: Cell::default() }
+    }
+
+    pub fn frame(&self, now: Micros, wall_offset: i64) -> Frame {
+        let (window, offset_then) = self.window.get();
+        window.at(now).filter(|_| offset_then == wall_offset).unwrap_or_else(|| {
+            let frame = Frame::new(&self.quota, now, wall_offset);
+            self.window.set((frame, wall_offset));
+            frame
+        })
+    }
+
+    pub fn is_stricter_than(&self, other: &Self) -> bool {
+        let scaled = |a: &Quota, b: &Quota| u128::from(a.count) * u128::from(b.period.max(1));
+        scaled(&self.quota, &other.quota) < scaled(&other.quota, &self.quota)
+    }
+}
+
+/// One of a rule's limits as a quota. None: unlimited.
+pub fn quota_of(rule: &Rule, limit: Limit, burst: Option<u64>) -> Option<Quota> {
+    quota_in_edition(rule, limit, burst, edition(rule))
+}
+
+/// The quota that a key gets when no request is at hand. None: unlimited.
+pub fn quota_for_key(
+    rule: &Rule,
+    settings: &Settings,
+    key: Fingerprint,
+    secret: Fingerprint,
+) -> Option<Quota> {
+    let (tiers, overrides) = Overrides::compile(rule, settings);
+    let choice = overrides.choose(&tiers, None, KeyHash::unseal(key, secret), Some(secret));
+    tiers.into_iter().nth(choice.tier?).map(|tier| tier.quota)
+}
+
+pub(super) fn quota_in_edition(
+    rule: &Rule,
+    limit: Limit,
+    burst: Option<u64>,
+    edition: u16,
+) -> Option<Quota> {
+    let algorithm = rule.effective_algorithm();
+    let (count, period) = match limit {
+        Limit::Rate { count, period } => (count, Some(period)),
+        Limit::Count(count) => (count, None),
+        Limit::Unlimited => return None,
+    };
+    let capacity = match algorithm {
+        _ if count == 0 => 0,
+        Algorithm::TokenBucket => burst.unwrap_or(count),
+        Algorithm::LeakyBucket => burst.unwrap_or(1),
+        _ => count,
+    };
+    let calendar = match (period, algorithm) {
+        (Some(Period::Calendar(period)), Algorithm::FixedWindow) => Some(Calendar {
+            period,
+            timezone: rule.timezone.as_deref().unwrap_or("UTC").to_owned(),
+        }),
+        _ => None,
+    };
+    Some(Quota {
+        rule: rule.name.clone(),
+        counter: counter(rule),
+        edition,
+        algorithm,
+        count,
+        period: period.map_or(0, |period| period.nominal().as_micros()),
+        capacity,
+        calendar,
+        ban: rule.ban.unwrap_or_default().as_micros(),
+    })
+}
+
+/// Stored counts are filed under this hash, so it is made of the rule file's own words, which stay
+/// the same from release to release.
+fn counter(rule: &Rule) -> u64 {
+    let is_fleet = rule.effective_scope() == Scope::Fleet;
+    hash(&(&rule.name, &rule.key, rule.effective_algorithm(), is_fleet))
+}
+
+pub(super) fn edition(rule: &Rule) -> u16 {
+    let numbers = |limit, burst| match limit {
+        Limit::Rate { count, period } => Some((count, period.nominal().as_micros(), burst)),
+        Limit::Count(count) => Some((count, 0, burst)),
+        Limit::Unlimited => None,
+    };
+    let others: BTreeSet<_> =
+        rule.overrides.iter().filter_map(|entry| numbers(entry.limit, entry.burst)).collect();
+    hash(&(numbers(rule.limit, rule.burst), others, &rule.timezone)) as u16
+}
+
+fn hash(value: &impl serde::Serialize) -> u64 {
+    SipHasher13::new().hash(&serde_json::to_vec(value).unwrap_or_default())
+}

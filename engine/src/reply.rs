@@ -1,0 +1,256 @@
+//! What a client is told: the RateLimit headers, and refusals.
+
+use penstock_protocol::{
+    quota::{Answer, Quota, Verdict},
+    rules::{Algorithm, HeaderStyle},
+};
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use crate::{
+    key::{MAX_VALUES, NoKey},
+    policy::CompiledRule,
+    request::Headers,
+    time::{Micros, SECOND},
+};
+
+const PROBLEM_TYPES: &str = "https://iana.org/assignments/http-problem-types#";
+/// Keeps the headers of a request that matches very many rules within what proxies accept.
+const MOST_POLICIES: usize = 8;
+/// A structured field's integers have at most 15 digits.
+const LARGEST_FIELD_INTEGER: u64 = 999_999_999_999_999;
+
+const GRPC_INVALID_ARGUMENT: u32 = 3;
+const GRPC_RESOURCE_EXHAUSTED: u32 = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// The rule that the client has to wait longest for.
+    pub rule: String,
+    pub status: u16,
+    /// Envoy uses it for gRPC callers only.
+    pub grpc_status: u32,
+    pub headers: Headers,
+    pub body: Vec<u8>,
+}
+
+/// Why a rule refuses a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The answer says how.
+    Limit,
+    NoKey(NoKey),
+    /// The quota service is out of reach, and the rule says `on_outage: deny`.
+    Outage,
+}
+
+/// Where a request stands under one rule.
+#[derive(Clone, Copy)]
+pub struct Standing<'a> {
+    pub rule: &'a CompiledRule,
+    /// None where no bucket was consulted.
+    pub quota: Option<&'a Quota>,
+    pub answer: Answer,
+}
+
+/// How a header joins those that the upstream sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    Add,
+    Replace,
+}
+
+impl Standing<'_> {
+    /// Whole seconds until the request would pass, or be given a turn. None: never.
+    fn retry_after(&self) -> Option<u64> {
+        let wait = match self.answer.verdict {
+            Verdict::Never => return None,
+            Verdict::NotYet => self.answer.wait.saturating_sub(self.rule.max_delay),
+            Verdict::Banned | Verdict::Granted => self.answer.wait,
+        };
+        Some(seconds(wait).max(1))
+    }
+
+    fn reset(&self) -> u64 {
+        match self.answer.verdict {
+            Verdict::Granted => seconds(self.answer.reset),
+            _ => self.retry_after().unwrap_or(0),
+        }
+    }
+}
+
+/// Lists the policies that apply, and says what is left of the one nearest to refusing.
+pub fn quota_headers(
+    style: HeaderStyle,
+    standings: &[Standing],
+    mut emit: impl FnMut(&'static str, &[u8], Merge),
+) {
+    let counted = || standings.iter().filter_map(|standing| Some((standing, standing.quota?)));
+    let nearest = counted()
+        .min_by_key(|(standing, _)| (standing.answer.remaining, u64::MAX - standing.reset()));
+    let Some((nearest, nearest_quota)) = nearest else { return };
+
+    if matches!(style, HeaderStyle::Ietf | HeaderStyle::Both) {
+        let mut field = Field::default();
+        field.policy(nearest.rule, nearest_quota);
+        let mut last = nearest.rule;
+        for (standing, quota) in counted().take(MOST_POLICIES) {
+            // A key with several values has a standing for each.
+            if !std::ptr::eq(standing.rule, nearest.rule) && !std::ptr::eq(standing.rule, last) {
+                field.text(", ").policy(standing.rule, quota);
+            }
+            last = standing.rule;
+        }
+        emit("ratelimit-policy", &field.0, Merge::Add);
+
+        field.0.clear();
+        field.name(nearest.rule).text(";r=").integer(nearest.answer.remaining);
+        if nearest_quota.algorithm != Algorithm::Concurrency
+            && nearest.answer.verdict != Verdict::Never
+        {
+            field.text(";t=").integer(nearest.reset());
+        }
+        emit("ratelimit", &field.0, Merge::Add);
+    }
+    if matches!(style, HeaderStyle::XRatelimit | HeaderStyle::Both) {
+        let reset =
+            if nearest_quota.algorithm == Algorithm::Concurrency { 0 } else { nearest.reset() };
+        for (name, number) in [
+            ("x-ratelimit-limit", nearest_quota.count),
+            ("x-ratelimit-remaining", nearest.answer.remaining),
+            ("x-ratelimit-reset", reset),
+        ] {
+            // Clients read these as one number, so they cannot stand beside the upstream's.
+            emit(name, itoa::Buffer::new().format(number).as_bytes(), Merge::Replace);
+        }
+    }
+}
+
+/// The reply to a request that these rules refuse. None if there are none.
+pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<Refusal> {
+    let (cause, worst) = violations.iter().rev().max_by_key(|(cause, standing)| {
+        (*cause == Cause::NoKey(NoKey::TooManyValues), standing.retry_after().unwrap_or(u64::MAX))
+    })?;
+    let is_malformed = *cause == Cause::NoKey(NoKey::TooManyValues);
+    let custom = worst.rule.response.as_ref().filter(|_| !is_malformed);
+    let status =
+        custom.and_then(|custom| custom.status).unwrap_or(if is_malformed { 400 } else { 429 });
+
+    let mut own = SmallVec::<[(&str, Field); 6]>::new();
+    let mut push = |name, value: &[u8]| own.push((name, Field(value.into())));
+    if let Some(seconds) = worst.retry_after() {
+        push("retry-after", itoa::Buffer::new().format(seconds).as_bytes());
+    }
+    let standings: SmallVec<[Standing; 2]> =
+        violations.iter().map(|(_, standing)| *standing).collect();
+    quota_headers(style, &standings, |name, value, _| push(name, value));
+    let body = match custom.and_then(|custom| custom.body.as_ref()) {
+        Some(body) => {
+            push("content-type", b"text/plain; charset=utf-8");
+            body.clone().into_bytes()
+        }
+        None => {
+            push("content-type", b"application/problem+json");
+            problem(status, *cause, worst, &standings)
+        }
+    };
+
+    let is_replaced = |name: &str| custom.is_some_and(|custom| custom.headers.contains_key(name));
+    let own = own
+        .iter()
+        .filter(|(name, _)| !is_replaced(name))
+        .map(|(name, value)| (name.as_bytes(), value.0.as_slice()));
+    let theirs = custom.into_iter().flat_map(|custom| &custom.headers);
+    let pairs: SmallVec<[_; 8]> =
+        own.chain(theirs.map(|(name, value)| (name.as_bytes(), value.as_bytes()))).collect();
+    Some(Refusal {
+        rule: worst.rule.name.clone(),
+        status,
+        grpc_status: if is_malformed { GRPC_INVALID_ARGUMENT } else { GRPC_RESOURCE_EXHAUSTED },
+        headers: Headers::from_pairs(&pairs),
+        body,
+    })
+}
+
+fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Problem<'a> {
+        #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+        kind: Option<String>,
+        title: &'a str,
+        status: u16,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        detail: Option<String>,
+        #[serde(rename = "violated-policies")]
+        violated: SmallVec<[&'a str; 2]>,
+    }
+
+    let (kind, title, detail) = match (cause, worst.answer.verdict) {
+        (Cause::NoKey(NoKey::TooManyValues), _) => (
+            None,
+            "Bad Request",
+            Some(format!("The rate limit's key was sent with more than {MAX_VALUES} values.")),
+        ),
+        (Cause::NoKey(NoKey::Missing(part)), _) => {
+            let detail = worst.rule.key.get(part).map(|part| format!("The request has no {part}."));
+            (Some("quota-exceeded"), "No quota without a key", detail)
+        }
+        (Cause::Outage, _) => (Some("temporary-reduced-capacity"), "Quota cannot be checked", None),
+        (Cause::Limit, Verdict::Banned) => {
+            (Some("abnormal-usage-detected"), "Temporarily banned", None)
+        }
+        (Cause::Limit, Verdict::Never) => (
+            Some("quota-exceeded"),
+            "Quota exceeded",
+            Some("The request costs more than the limit ever allows.".to_owned()),
+        ),
+        (Cause::Limit, _) => (Some("quota-exceeded"), "Quota exceeded", None),
+    };
+    let mut violated: SmallVec<[&str; 2]> =
+        standings.iter().map(|standing| standing.rule.name.as_str()).collect();
+    violated.dedup();
+    let kind = kind.map(|kind| [PROBLEM_TYPES, kind].concat());
+    let mut body = Vec::with_capacity(256);
+    let _ = serde_json::to_writer(&mut body, &Problem { kind, title, status, detail, violated });
+    body
+}
+
+fn seconds(span: Micros) -> u64 {
+    span.div_ceil(SECOND)
+}
+
+/// The text of a structured field.
+#[derive(Default)]
+struct Field(SmallVec<[u8; 96]>);
+
+impl Field {
+    fn policy(&mut self, rule: &CompiledRule, quota: &Quota) {
+        self.name(rule).text(";q=");
+        if quota.algorithm == Algorithm::Concurrency {
+            self.integer(quota.count).text(";qu=\"concurrent-requests\"");
+        } else if quota.period.is_multiple_of(SECOND) {
+            self.integer(quota.count).text(";w=").integer(seconds(quota.period).max(1));
+        } else {
+            // A window is whole seconds, so 10 per 100 ms is told as 100 per second.
+            let window = seconds(quota.period);
+            let count =
+                u128::from(quota.count) * u128::from(window * SECOND) / u128::from(quota.period);
+            self.integer(count.try_into().unwrap_or(u64::MAX)).text(";w=").integer(window);
+        }
+    }
+
+    /// Rule names hold nothing that needs escaping.
+    fn name(&mut self, rule: &CompiledRule) -> &mut Self {
+        self.text("\"").text(&rule.name).text("\"")
+    }
+
+    fn integer(&mut self, number: u64) -> &mut Self {
+        self.text(itoa::Buffer::new().format(number.min(LARGEST_FIELD_INTEGER)))
+    }
+
+    #[inline]
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.0.extend_from_slice(text.as_bytes());
+        self
+    }
+}
