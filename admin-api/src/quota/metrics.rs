@@ -16,6 +16,7 @@ pub struct Metrics {
     pub up: Gauge,
     pub keys: Gauge,
     pub forgotten_keys: Counter,
+    pub saves: Counter,
 }
 
 impl Default for Metrics {
@@ -27,13 +28,14 @@ impl Default for Metrics {
             up: Gauge::default(),
             keys: Gauge::default(),
             forgotten_keys: Counter::default(),
+            saves: Counter::default(),
         }
     }
 }
 
 impl Metrics {
     pub fn register(&self, registry: &mut Registry) {
-        let Self { asks, failed_asks, call_duration, up, keys, forgotten_keys } = self.clone();
+        let Self { asks, failed_asks, call_duration, up, keys, forgotten_keys, saves } = self.clone();
         let registry = registry.sub_registry_with_prefix("penstock_quota_store");
         registry.register("asks", "Steps on fleet buckets that were asked for", asks);
         registry.register("failed_asks", "Steps that the store could not answer", failed_asks);
@@ -48,6 +50,7 @@ impl Metrics {
             "1 while every Redis primary answers, or while the embedded store can save",
             up,
         );
+        registry.register("saves", "Times that the embedded store's file was made current", saves);
         registry.register("keys", "Buckets in the embedded store", keys);
         registry.register(
             "forgotten_keys",

@@ -118,6 +118,7 @@ impl State {
         let mut file = self.file.lock();
         let saved = file.save(chunks, || self.clock.read());
         self.metrics.up.set(saved.is_ok().into());
+        self.metrics.saves.inc_by(saved.is_ok().into());
         if let Err(error) = saved {
             self.failures.warn("cannot save fleet counts; a restart would lose the newest", &error);
             for number in 0..=u8::MAX {
