@@ -81,6 +81,10 @@ impl FromStr for Limit {
     type Err = BadValue;
 
     fn from_str(text: &str) -> Result<Self, BadValue> {
+        // The form that servers write, a hundred thousand times in a large file.
+        if let Some((Ok(count), period)) = text.split_once('/').map(|(n, rest)| (n.parse(), rest)) {
+            return Ok(Self::Rate { count, period: period.parse()? });
+        }
         let trimmed = text.trim();
         if trimmed.eq_ignore_ascii_case("unlimited") {
             return Ok(Self::Unlimited);

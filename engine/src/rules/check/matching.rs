@@ -130,8 +130,11 @@ fn method_fix(method: &str) -> Option<String> {
     if method.is_empty() || !method.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'-') {
         return Some("is not a method: write it like `POST`, and several as a list".to_owned());
     }
+    if COMMON.iter().any(|common| common.eq_ignore_ascii_case(method)) {
+        return None;
+    }
     let meant = closest(method, COMMON)?;
-    (!meant.eq_ignore_ascii_case(method) && meant.len().abs_diff(method.len()) <= 1)
+    (meant.len().abs_diff(method.len()) <= 1)
         .then(|| format!("is not a method: did you mean `{}`?", meant.to_ascii_uppercase()))
 }
 
