@@ -56,6 +56,7 @@ impl Certificate {
 
     /// For `client_builder().identity(..)`.
     pub fn identity(&self) -> reqwest::Identity {
-        reqwest::Identity::from_pem((self.pem() + &self.key_pem()).as_bytes()).expect("an identity")
+        reqwest::Identity::from_pem([self.pem(), self.key_pem()].concat().as_bytes())
+            .expect("an identity")
     }
 }

@@ -12,6 +12,7 @@
 //! Whatever goes wrong panics, with the log of the process concerned. Whatever is started stops
 //! when it is dropped, or when the test program dies.
 
+mod browser;
 mod certificate;
 mod client;
 mod envoy;
@@ -25,6 +26,7 @@ pub mod usage;
 mod valkey;
 mod wait;
 
+pub use browser::Browser;
 pub use certificate::Certificate;
 pub use client::{Fetch, Reply, Tally, client, client_builder, send_many, send_raw};
 pub use envoy::{Envoy, EnvoySetup, cluster};

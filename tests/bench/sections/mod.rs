@@ -1,6 +1,7 @@
 //! The parts of the benchmark. Each has a block of the same name in docs/performance.md.
 
 mod algorithms;
+mod dashboard;
 mod fleet;
 mod keys;
 mod loading;
@@ -32,6 +33,8 @@ pub enum Section {
     Loading,
     /// HTTP/2, gRPC, large bodies and many workers
     Traffic,
+    /// The dashboard's size, speed and memory
+    Dashboard,
 }
 
 impl Section {
@@ -46,6 +49,7 @@ impl Section {
             Self::Algorithms => algorithms::run(options, report).await,
             Self::Rules => rules::run(options, report).await,
             Self::Memory => memory::run(options, report).await,
+            Self::Dashboard => dashboard::run(options, report).await,
             Self::Keys => keys::run(options, report).await,
             Self::Loading => loading::run(options, report).await,
             Self::Traffic => traffic::run(options, report).await,

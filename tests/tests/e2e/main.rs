@@ -1,3 +1,4 @@
 //! Every end-to-end test, in one program so that it is linked once.
 
+mod dashboard;
 mod harness;

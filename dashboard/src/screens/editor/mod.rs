@@ -162,7 +162,10 @@ fn conflict(editor: Editor) -> AnyView {
         when(theirs.is_some(), || resolve("Take their version", true)),
     ];
     let detail = "Your draft is untouched. If you keep it, you will see what it overwrites before it is saved.";
-    announced("stack close", all([notice(Level::Warning, headline, detail, choices), changes]))
+    announced(
+        "stack close conflict",
+        all([notice(Level::Warning, headline, detail, choices), changes]),
+    )
 }
 
 fn save(editor: Editor) {
@@ -171,6 +174,11 @@ fn save(editor: Editor) {
     let Some(rule) = checked.rule.as_ref().filter(|_| checked.problems.is_empty()) else {
         return browser::focus("[aria-invalid=true]");
     };
+    if untrack(|| {
+        draft.base.as_ref().is_some_and(|base| app().rule(&base.name).as_ref() != Some(base))
+    }) {
+        return browser::focus(".conflict button");
+    }
     // Without a revision the server refuses to replace a rule, which is what a new one needs.
     let call = match &draft.base {
         Some(base) => api::on_rule(Method::PUT, &base.name).based_on(&draft.revision),
