@@ -12,6 +12,7 @@ mod clock;
 mod completions;
 mod edit;
 mod exit;
+mod explain;
 mod export;
 mod filter;
 mod history;
@@ -53,6 +54,7 @@ commands! {
     Filter => filter,
     EnvoyConfig => generate,
     Check => check,
+    Explain => explain,
     Apply => apply,
     Export => export,
     History => history,

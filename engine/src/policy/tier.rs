@@ -91,6 +91,7 @@ pub(super) fn quota_in_edition(
         capacity,
         calendar,
         ban: rule.ban.unwrap_or_default().as_micros(),
+        withheld: 0,
     })
 }
 

@@ -1,6 +1,7 @@
 //! The rule language, through its public functions.
 
 mod bounds;
+mod docs;
 mod edits;
 mod problems;
 mod properties;

@@ -75,7 +75,8 @@ limit: 5/s, key: ip, overrides: {key: a, match: {paths: /}, limit: 0} | override
 limit: 5/s, overrides: {key: a, limit: 1/s} | overrides[0] | has no key
 limit: 5/s, overrides: {match: {}, limit: 1/s} | overrides[0].match | no condition
 limit: 5/s, key: peer, overrides: {key: [a, b], limit: 0} | overrides[0].key | one value for each
-limit: 5/s, key: ip, overrides: {key: 10.0.0.0/8, limit: 0} | overrides[0].key[0] | `match: {ips
+limit: 5/s, key: ip, overrides: {key: 10.0.0.0/8, limit: 0} | overrides[0].key | `match: {ips
+limit: 5/s, key: ip, overrides: [{key: "1::/64", limit: 0}, {key: "1::2", limit: 0}] | overrides[1] | same key
 limit: 5/s, key: peer, overrides: [{key: a, limit: 0}, {key: a, limit: 1/s}] | overrides[1] | same key
 limit: 5/s, key: peer, overrides: {key: a, limit: 7} | overrides[0].limit | no period
 limit: 5/s, key: peer, overrides: {key: a, limit: 9/day} | scope | must state its scope
@@ -114,6 +115,7 @@ fn rules_at_the_edge_of_sense_are_accepted() {
         "limit: 0, algorithm: sliding_log",
         "limit: 0, algorithm: concurrency",
         "limit: 0/s, cost: 5",
+        "limit: 5/s, key: ip, overrides: [{key: '1::/48', limit: 0}, {key: '2::1', limit: 0}]",
         "limit: 9007199254740992/366d, ban: 366d, max_delay: 5m",
         "limit: 1000/ms, algorithm: sliding_log",
         "limit: 5/s, cost: {from: trailer:used, default: 0}",

@@ -21,7 +21,7 @@ use std::{
 pub use matching::whole_value_regex;
 use penstock_protocol::{
     config::FilterConfig,
-    rules::{KeyPart, OnMissingKey, Problem, Rule, RuleFile, Scope, Span, quoted},
+    rules::{KeyPart, OnMissingKey, Problem, Rule, RuleFile, Scope, Settings, Span, quoted},
 };
 
 use super::{MAX_OVERRIDES, MAX_PROBLEMS, MAX_RULES};
@@ -84,6 +84,8 @@ struct Report {
     problems: Vec<Problem>,
     /// Where the check has got to.
     path: String,
+    /// None for a rule checked apart from its file.
+    settings: Option<Settings>,
     regexes: matching::RegexBudget,
 }
 
@@ -137,6 +139,7 @@ fn whole_file(report: &mut Report, file: &RuleFile) {
     if !(1..=128).contains(&file.settings.ipv6_prefix) {
         note!(report, "settings.ipv6_prefix", "must be from 1 to 128; 64 is one subscriber");
     }
+    report.settings = Some(file.settings.clone());
     let overrides: usize = file.rules.iter().map(|rule| rule.overrides.len()).sum();
     if file.rules.len() > MAX_RULES || overrides > MAX_OVERRIDES {
         return note!(report, "rules", "keep to {MAX_RULES} rules and {MAX_OVERRIDES} overrides");

@@ -1,12 +1,14 @@
-use std::{collections::BTreeSet, net::IpAddr};
+use std::collections::HashSet;
 
-use penstock_protocol::rules::{KeyPart, Override, Rule, quoted};
+use foldhash::fast::FixedState;
+use penstock_protocol::rules::{KeyPart, Rule, Settings, quoted};
 
 use super::{Report, limits, matching};
+use crate::key::{Key, KeyError, KeyHash};
 
 pub(super) fn check(report: &mut Report, rule: &Rule) {
-    let mut keys = BTreeSet::new();
-    let mut fingerprints = BTreeSet::new();
+    let mut keys = HashSet::<_, FixedState>::default();
+    let mut fingerprints = HashSet::<_, FixedState>::default();
     report.each(&"overrides", &rule.overrides, |report, one| {
         let is_repeat = match (&one.when, one.key.as_slice(), one.fingerprint) {
             (Some(when), [], None) => {
@@ -20,9 +22,8 @@ pub(super) fn check(report: &mut Report, rule: &Rule) {
                 note!(report, "", "the rule has no key: give it one, or choose by `match`");
                 false
             }
-            (None, [_, ..], None) => {
-                key_values(report, rule, one);
-                !keys.insert(&one.key)
+            (None, values @ [_, ..], None) => {
+                key(report, &rule.key, values).is_some_and(|key| !keys.insert(key))
             }
             (None, [], Some(fingerprint)) => !fingerprints.insert(fingerprint),
             _ => {
@@ -37,32 +38,33 @@ pub(super) fn check(report: &mut Report, rule: &Rule) {
     });
 }
 
-fn key_values(report: &mut Report, rule: &Rule, one: &Override) {
-    if one.key.len() != rule.key.len() {
-        let parts: Vec<_> = rule.key.iter().take(8).map(KeyPart::to_string).collect();
-        return note!(
-            report,
-            "key",
-            "needs one value for each part of the rule's key, [{}]; each client gets an override \
-             of its own",
-            parts.join(", ")
-        );
-    }
-    for (index, (part, value)) in rule.key.iter().zip(&one.key).enumerate() {
-        let field = format_args!("key[{index}]");
-        if value.is_empty() {
-            note!(report, field, "is empty, which counts as a missing key: see `on_missing_key`");
-        } else if *part == KeyPart::Ip && !is_client_address(value) {
-            let value = quoted(value);
+/// The client that the values name, where that can be told.
+fn key(report: &mut Report, parts: &[KeyPart], values: &[String]) -> Option<KeyHash> {
+    // Apart from its file, any IPv6 prefix may be a client.
+    let settings =
+        report.settings.clone().unwrap_or(Settings { ipv6_prefix: 1, ..Settings::default() });
+    match Key::typed(parts, &settings, values) {
+        Err(KeyError::WrongCount { .. }) => {
+            let parts: Vec<_> = parts.iter().take(8).map(KeyPart::to_string).collect();
             note!(
                 report,
-                field,
-                "{value} is not an address: for a range, use `match: {{ips: ...}}`"
+                "key",
+                "needs one value for each part of the rule's key, [{}]; each client gets an \
+                 override of its own",
+                parts.join(", ")
             );
         }
+        Err(KeyError::NotAnAddress(value)) => note!(
+            report,
+            "key",
+            "{} is not one client's address: for a range, use `match: {{ips: ...}}`",
+            quoted(&value)
+        ),
+        Ok(_) if values.iter().any(String::is_empty) => {
+            note!(report, "key", "an empty value counts as a missing key: see `on_missing_key`");
+        }
+        Ok(_) if report.settings.is_none() && parts.contains(&KeyPart::Ip) => {}
+        Ok(key) => return Some(key.hash()),
     }
-}
-
-fn is_client_address(text: &str) -> bool {
-    text.parse::<IpAddr>().is_ok()
+    None
 }

@@ -48,7 +48,8 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
         let finished = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
-                if is_plain && value.starts_with(['“', '‘']) && value.ends_with(['”', '’']) {
+                if is_plain && value.starts_with(['“', '‘']) && value.ends_with(['”', '’'])
+                {
                     return Err((offset, "these quotes are curly: use straight ones".to_owned()));
                 }
                 let kind = if is_plain { Kind::Plain } else { Kind::Quoted };
