@@ -26,5 +26,6 @@ pub mod rules;
 pub mod shared;
 pub mod table;
 pub mod time;
+pub mod worker;
 
 mod varint;

@@ -35,7 +35,8 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn register(&self, registry: &mut Registry) {
-        let Self { asks, failed_asks, call_duration, up, keys, forgotten_keys, saves } = self.clone();
+        let Self { asks, failed_asks, call_duration, up, keys, forgotten_keys, saves } =
+            self.clone();
         let registry = registry.sub_registry_with_prefix("penstock_quota_store");
         registry.register("asks", "Steps on fleet buckets that were asked for", asks);
         registry.register("failed_asks", "Steps that the store could not answer", failed_asks);

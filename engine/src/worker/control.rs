@@ -1,0 +1,138 @@
+//! What a proxy's workers have to agree on, in one small record that each reads on every tick.
+
+use std::collections::BTreeMap;
+
+use penstock_protocol::{
+    Fingerprint,
+    sync::{Load, Rejection, Revision, Seen},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, Host, InForce, Worker};
+use crate::{
+    policy::Policy,
+    rules,
+    shared::{self, Key, Kind},
+    table::Table,
+    time::{MILLISECOND, Micros},
+};
+
+/// A smaller difference is an error of reading, not a step of the wall clock.
+const CLOCK_STEP: u64 = 10 * MILLISECOND;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Control {
+    /// Random: the proxy's identity. 0 until the first worker starts.
+    pub boot: u64,
+    table_secret: u128,
+    /// Unix time less monotonic time. Workers share one reading, so that a window ends for all of
+    /// them at the same instant.
+    pub wall_offset: i64,
+    pub reports: u64,
+    /// When the last report that was answered left.
+    pub answered_at: Micros,
+
+    // From the server.
+    pub secret: Option<Fingerprint>,
+    pub revision: Option<Revision>,
+    pub rejected: Option<Rejection>,
+    pub seen: Seen,
+    pub proxies: u32,
+    pub key_budget: u32,
+    pub loads: BTreeMap<String, Load>,
+    pub loads_at: Micros,
+
+    // Each rises when there is something new for the workers to take up.
+    pub rules_edition: u64,
+    pub bans_edition: u64,
+    pub resets_edition: u64,
+}
+
+impl<H: Host> Worker<H> {
+    pub(super) fn record(&self, kind: Kind) -> Key {
+        self.namespace.key(kind, 0)
+    }
+
+    pub(super) fn change_control(&self, change: &mut dyn FnMut(&mut Control)) {
+        shared::update(&self.host, &self.record(Kind::Control), change);
+    }
+
+    /// Takes up whatever has been published since the last look.
+    pub(super) fn follow_control(&mut self, now: Micros) {
+        if !self.has_started {
+            self.start(now);
+        }
+        let newest = shared::read(&self.host, &self.record(Kind::Control));
+        let known = std::mem::replace(&mut self.control, newest);
+        if known.table_secret != self.control.table_secret {
+            self.table = Table::new(self.namespace, self.control.table_secret, self.max_keys);
+        }
+        // A filter without a link keeps to its own rules, whatever others in its group are sent.
+        if self.admin.is_none() {
+            return;
+        }
+        if known.rules_edition != self.control.rules_edition {
+            self.load_published_rules();
+        }
+        if known.bans_edition != self.control.bans_edition {
+            self.bans = shared::read(&self.host, &self.record(Kind::Bans));
+        }
+        if known.resets_edition != self.control.resets_edition {
+            self.refusals.clear();
+        }
+    }
+
+    pub(super) fn follow_wall_clock(&mut self) {
+        let stepped = self
+            .read_wall_offset()
+            .filter(|offset| offset.abs_diff(self.control.wall_offset) > CLOCK_STEP);
+        if let Some(offset) = stepped {
+            self.change_control(&mut |control| control.wall_offset = offset);
+        }
+    }
+
+    pub(super) fn compile(&self, json: &[u8]) -> Result<Policy, String> {
+        let text = str::from_utf8(json).map_err(|error| error.to_string())?;
+        let file = rules::parse(text).map_err(|problems| problems.to_string())?;
+        Ok(Policy::compile(&file, &self.group))
+    }
+
+    pub(super) fn enforce(&mut self, policy: Policy) {
+        self.rules = InForce::new(policy);
+        self.refusals.clear();
+    }
+
+    fn start(&mut self, now: Micros) {
+        self.has_started = true;
+        let (boot, table_secret) = (self.host.random() as u64 | 1, self.host.random());
+        let wall_offset = (0..100).find_map(|_| self.read_wall_offset()).unwrap_or_default();
+        self.change_control(&mut |control| {
+            if control.boot == 0 {
+                *control = Control {
+                    boot,
+                    answered_at: now,
+                    table_secret,
+                    wall_offset,
+                    ..Control::default()
+                };
+            }
+        });
+    }
+
+    /// None if the thread was held up between the two clocks.
+    fn read_wall_offset(&self) -> Option<i64> {
+        let (before, wall, after) = (self.host.now(), self.host.wall(), self.host.now());
+        (after.saturating_sub(before) < MILLISECOND).then(|| wall.wrapping_sub(after).cast_signed())
+    }
+
+    fn load_published_rules(&mut self) {
+        let Some((json, _)) = self.host.get(&self.record(Kind::Rules)) else { return };
+        match self.compile(&json) {
+            Ok(policy) => self.enforce(policy),
+            // Another build of the filter, overlapping with this one, has accepted them.
+            Err(reason) => self
+                .effects
+                .push_back(Effect::Warn(format!("keeping the last good rules: {reason}"))),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Acting on the server's reply, and passing it on to the other workers.
+
+use std::rc::Rc;
+
+use penstock_protocol::{
+    Fingerprint,
+    quota::Step,
+    sync::{Balance, Ban, Lookup, Rejection, Reply, Revision, Seen, Target},
+};
+
+use crate::{
+    algorithm::balance,
+    key::KeyHash,
+    shared::{self, Kind},
+    time::{MILLISECOND, Micros},
+    worker::{
+        Effect, Host, Worker,
+        bans::Bans,
+        passage::{BucketRef, InForce, Place},
+    },
+};
+
+const LONGEST_REASON: usize = 1_000;
+
+impl<H: Host> Worker<H> {
+    /// Returns whether the other workers have something to take up.
+    pub(super) fn publish(&mut self, reply: Reply, sent_at: Micros, now: Micros) -> bool {
+        // A server without rules, as after losing its data, takes none away.
+        let offered = reply.revision.zip(reply.rules);
+        let outcome =
+            offered.map(|(revision, rules)| self.publish_rules(revision, rules.get().as_bytes()));
+        let has_bans = reply.bans.map(|bans| self.publish_bans(bans, reply.secret, now)).is_some();
+        let rules = Rc::clone(&self.rules);
+        for target in &reply.resets {
+            if let Some(bucket) = bucket_of(&rules, target, reply.secret) {
+                self.reset(bucket, now);
+            }
+        }
+        let balances =
+            reply.lookups.iter().map(|lookup| self.look_up(&rules, lookup, reply.secret, now));
+        self.link.balances = balances.collect();
+
+        let has_rules = matches!(outcome, Some(Ok(_)));
+        let is_first = self.control.secret != Some(reply.secret);
+        self.change_control(&mut |control| {
+            match outcome.clone() {
+                Some(Ok(revision)) => (control.revision, control.rejected) = (Some(revision), None),
+                Some(Err(rejection)) => control.rejected = Some(rejection),
+                None => {}
+            }
+            control.rules_edition += u64::from(has_rules);
+            control.bans_edition += u64::from(has_bans);
+            control.resets_edition += u64::from(!reply.resets.is_empty());
+            control.secret = Some(reply.secret);
+            control.seen = Seen {
+                run: Some(reply.run),
+                bans_version: Some(reply.bans_version),
+                last_reset: Some(reply.last_reset),
+            };
+            control.proxies = reply.proxies;
+            control.key_budget = reply.key_budget;
+            control.loads.clone_from(&reply.loads);
+            control.loads_at = now;
+            control.answered_at = sent_at;
+        });
+        // This worker has compiled the rules already.
+        self.control.rules_edition += u64::from(has_rules);
+        self.follow_control(now);
+        is_first || has_rules || has_bans || !reply.resets.is_empty()
+    }
+
+    fn publish_rules(&mut self, revision: Revision, json: &[u8]) -> Result<Revision, Rejection> {
+        match self.compile(json) {
+            Ok(policy) => {
+                shared::update_bytes(&self.host, &self.record(Kind::Rules), |_| {
+                    (Some(json.to_vec()), ())
+                });
+                self.effects.push_back(Effect::Info(format!(
+                    "applied revision {}: {} rule(s)",
+                    revision.number,
+                    policy.rules.len()
+                )));
+                self.enforce(policy);
+                Ok(revision)
+            }
+            Err(reason) => {
+                let reason: String = reason.chars().take(LONGEST_REASON).collect();
+                self.effects.push_back(Effect::Warn(format!(
+                    "refused revision {}, keeping the last good rules: {reason}",
+                    revision.number
+                )));
+                Err(Rejection { revision, reason })
+            }
+        }
+    }
+
+    fn publish_bans(&self, listed: Vec<Ban>, secret: Fingerprint, now: Micros) {
+        let bans = listed.into_iter().map(|Ban { target, remaining_ms }| {
+            (
+                KeyHash::unseal(target.key, secret),
+                target.rule,
+                now.saturating_add(remaining_ms.saturating_mul(MILLISECOND)),
+            )
+        });
+        let bytes = postcard::to_allocvec(&Bans::new(bans.collect())).ok();
+        shared::update_bytes(&self.host, &self.record(Kind::Bans), |_| (bytes.clone(), ()));
+    }
+
+    fn reset(&mut self, bucket: BucketRef, now: Micros) {
+        if bucket.rule.is_fleet {
+            self.forget_stock(bucket, now);
+        }
+        self.apply(
+            bucket,
+            if bucket.rule.is_fleet { Place::Share } else { Place::Table },
+            Step::Reset,
+            now,
+        );
+    }
+
+    fn look_up(
+        &mut self,
+        rules: &Rc<InForce>,
+        lookup: &Lookup,
+        secret: Fingerprint,
+        now: Micros,
+    ) -> Balance {
+        let known = bucket_of(rules, &lookup.target, secret).map(|bucket| {
+            balance(&bucket.tier.quota, &self.apply(bucket, Place::Table, Step::Peek(1), now))
+        });
+        Balance { id: lookup.id, ..known.unwrap_or_default() }
+    }
+}
+
+fn bucket_of<'a>(
+    rules: &'a Rc<InForce>,
+    target: &Target,
+    secret: Fingerprint,
+) -> Option<BucketRef<'a>> {
+    let (position, rule) = rules.policy.find(&target.rule)?;
+    let key = KeyHash::unseal(target.key, secret);
+    rules.bucket_at(position, rule.limit_for_key(key, Some(secret)).tier.unwrap_or(0), key)
+}
