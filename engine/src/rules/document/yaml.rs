@@ -115,7 +115,8 @@ fn explain(error: &ScanError, source: &str) -> Fault {
         | ErrorKind::TabInIndentation
         | ErrorKind::TabInPlainScalar => "indent with spaces",
         ErrorKind::UnknownQuotedScalarEscape => "put a value with backslashes in single quotes",
-        _ => "check the indentation, brackets and quotes here and just above",
+        _ => "check the indentation, commas, brackets and quotes here and just above",
     };
-    (offset, format!("this is not valid YAML ({}): {fix}", error.info()))
+    let language = if source.trim_start().starts_with('{') { "JSON or YAML" } else { "YAML" };
+    (offset, format!("this is not valid {language} ({}): {fix}", error.info()))
 }
