@@ -1,10 +1,20 @@
 //! The `penstock` binary: the admin API, and the commands around it.
 
+mod access;
 mod agent;
 mod assets;
+mod bans;
 mod cli;
+mod db;
 mod generate;
+mod http;
+mod loads;
+mod lookups;
+mod metrics;
 mod quota;
+mod rulebook;
+mod server;
+mod traffic;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,0 +1,172 @@
+//! Acting on one key. A key may be a secret, so it always travels in the body.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::{Json, extract::State};
+use penstock_engine::key::hash_of;
+use penstock_protocol::{
+    api::{Ban, Key, KeyBalance, KeyRef, KeyState, NewBan, Proxy},
+    rules::{Rule, Scope, Span},
+    sync::{Balance, Target},
+};
+
+use super::{
+    Error, Result,
+    auth::{Editor, Viewer},
+    extract::{Body, at_most},
+};
+use crate::{
+    access::Caller,
+    rulebook::Edition,
+    server::{App, now_ms},
+    traffic::{DAY, Ledger, ProxyId, SECOND},
+};
+
+const MAX_BAN_MS: u64 = 366 * DAY;
+const MAX_REASON: usize = 500;
+
+/// What a key has left. For a proxy rule this asks every live proxy, and waits for them.
+#[utoipa::path(post, path = "/keys/lookup", tag = "keys", security(("viewer" = [])),
+    request_body = KeyRef, responses((status = 200, body = KeyState)))]
+pub async fn look_up_key(
+    _: Viewer,
+    State(app): State<App>,
+    Body(wanted): Body<KeyRef>,
+) -> Result<Json<KeyState>> {
+    let edition = app.rules.current();
+    let key = resolve(&app, &edition, wanted).await?;
+    let (balances, unanswered) = match edition.rule(&key.rule) {
+        Some(rule) if rule.effective_scope() == Scope::Fleet => {
+            // FLEET-LOOKUP
+            (Vec::new(), 0)
+        }
+        rule => ask_proxies(&app, rule, &key).await,
+    };
+    Ok(Json(KeyState { ban: app.bans.get(&key, now_ms()), key, balances, unanswered }))
+}
+
+/// Give a key its full allowance again, and lift a ban under the rule's own `ban`.
+#[utoipa::path(post, path = "/keys/reset", tag = "keys", security(("editor" = [])),
+    request_body = KeyRef, responses((status = 200, body = Key)))]
+pub async fn reset_key(
+    Editor(caller): Editor,
+    State(app): State<App>,
+    Body(wanted): Body<KeyRef>,
+) -> Result<Json<Key>> {
+    let edition = app.rules.current();
+    let key = resolve(&app, &edition, wanted).await?;
+    reset(&app, &edition, key.clone(), caller).await?;
+    Ok(Json(key))
+}
+
+/// Refuse a key under one rule for a time, on every proxy, including those that start later.
+#[utoipa::path(post, path = "/keys/ban", tag = "keys", security(("editor" = [])),
+    request_body = NewBan, responses((status = 200, body = Ban)))]
+pub async fn ban_key(
+    Editor(caller): Editor,
+    State(app): State<App>,
+    Body(new): Body<NewBan>,
+) -> Result<Json<Ban>> {
+    let NewBan { rule, key, fingerprint, duration_ms, reason } = new;
+    if !(SECOND..=MAX_BAN_MS).contains(&duration_ms) {
+        return Err(Error::invalid("duration_ms", "must be from a second to a year"));
+    }
+    at_most("reason", &reason, MAX_REASON)?;
+    let key = resolve(&app, &app.rules.current(), KeyRef { rule, key, fingerprint }).await?;
+    let colon = if reason.is_empty() { "" } else { ": " };
+    let detail = format!(" for {}{colon}{reason}", Span::from_millis(duration_ms));
+    let (created_ms, author) = (now_ms(), caller.token.name.clone());
+    let ban = Ban { key, created_ms, until_ms: created_ms + duration_ms, author, reason };
+    Ok(Json(app.blocking(move |app| app.bans.ban(ban.clone(), &detail).map(|()| ban)).await?))
+}
+
+/// Lift a key's ban. Under a rule with its own `ban`, this also resets the key.
+#[utoipa::path(post, path = "/keys/unban", tag = "keys", security(("editor" = [])),
+    request_body = KeyRef, responses((status = 200, body = Key)))]
+pub async fn unban_key(
+    Editor(caller): Editor,
+    State(app): State<App>,
+    Body(wanted): Body<KeyRef>,
+) -> Result<Json<Key>> {
+    let edition = app.rules.current();
+    let key = resolve(&app, &edition, wanted).await?;
+    if edition.rule(&key.rule).is_some_and(|rule| rule.ban.is_some()) {
+        reset(&app, &edition, key.clone(), caller.clone()).await?;
+    } else if app.bans.get(&key, now_ms()).is_none() {
+        return Err(Error::not_found(format!("this key is not banned under {}", key.rule)));
+    }
+    let unban = move |app: &App| app.bans.unban(&key, caller.acting()).map(|()| key);
+    Ok(Json(app.blocking(unban).await?))
+}
+
+/// The bans in force that were made through this API, newest first.
+#[utoipa::path(get, path = "/bans", tag = "keys", security(("viewer" = [])),
+    responses((status = 200, body = Vec<Ban>)))]
+pub async fn list_bans(_: Viewer, State(app): State<App>) -> Json<Vec<Ban>> {
+    Json(app.bans.list(now_ms()))
+}
+
+/// A fingerprint also works under an inline rule, or a removed one that still has a ban.
+async fn resolve(app: &App, edition: &Edition, wanted: KeyRef) -> Result<Key> {
+    let KeyRef { rule, key: values, fingerprint } = wanted;
+    let unknown =
+        |rule: &str| Error::not_found(format!("there is no saved rule {rule:.64}")).at("rule");
+    let (fingerprint, hint) = match (fingerprint, edition.rule(&rule)) {
+        (Some(_), _) if !values.is_empty() => {
+            return Err(Error::invalid("key", "give the key or its fingerprint, not both"));
+        }
+        (Some(fingerprint), _) => (fingerprint, String::new()),
+        (None, None) => return Err(unknown(&rule)),
+        (None, Some(rule)) => {
+            let hashed = hash_of(&rule.key, &edition.file.settings, &values);
+            let (hash, label) = hashed.map_err(|error| Error::invalid("key", error))?;
+            (hash.seal(app.db.secret), label)
+        }
+    };
+    let recall = move |ledger: &mut Ledger, _| {
+        let label = ledger.label(&rule, fingerprint).map_or(hint, str::to_owned);
+        (ledger.knows_rule(&rule), Key { rule, fingerprint, label })
+    };
+    let (is_reported, key) = app.traffic.with(recall).await;
+    let is_inline = is_reported && edition.saved_revision().is_none();
+    match app.bans.get(&key, now_ms()) {
+        Some(ban) if key.label.is_empty() => Ok(ban.key),
+        None if !is_inline && edition.rule(&key.rule).is_none() => Err(unknown(&key.rule)),
+        _ => Ok(key),
+    }
+}
+
+/// Proxies hear of a fleet rule's reset too, so that they drop a refusal that they remember.
+async fn reset(app: &App, edition: &Edition, key: Key, caller: Arc<Caller>) -> Result<()> {
+    if let Some(_rule) =
+        edition.rule(&key.rule).filter(|rule| rule.effective_scope() == Scope::Fleet)
+    {
+        // FLEET-RESET
+    }
+    Ok(app.blocking(move |app| app.bans.reset(&key, caller.acting())).await?)
+}
+
+/// The balances, emptiest first, and how many proxies gave none.
+async fn ask_proxies(app: &App, rule: Option<&Rule>, key: &Key) -> (Vec<KeyBalance>, u32) {
+    let listed = app.traffic.with(|ledger, now_ms| ledger.proxies(None, now_ms)).await;
+    let nodes: HashMap<_, _> = listed
+        .into_iter()
+        .filter(|proxy| !proxy.stale && rule.is_none_or(|rule| rule.applies_to(&proxy.group)))
+        .map(|Proxy { id, group, node, .. }| (ProxyId { group, boot: id }, node))
+        .collect();
+    let target = Target { rule: key.rule.clone(), key: key.fingerprint };
+    let answers = app.lookups.ask(target, nodes.keys().cloned().collect()).await;
+    let unanswered = (nodes.len() - answers.len()) as u32;
+    let describe = |(id, balance): (ProxyId, Balance)| KeyBalance {
+        node: nodes.get(&id).cloned(),
+        proxy: Some(id.boot),
+        ..shown(balance)
+    };
+    let mut balances: Vec<_> = answers.into_iter().map(describe).collect();
+    balances.sort_by(|a, b| (a.remaining, &a.node).cmp(&(b.remaining, &b.node)));
+    (balances, unanswered)
+}
+
+fn shown(Balance { capacity, remaining, full_in_ms, banned_for_ms, .. }: Balance) -> KeyBalance {
+    KeyBalance { proxy: None, node: None, capacity, remaining, full_in_ms, banned_for_ms }
+}

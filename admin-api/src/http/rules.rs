@@ -1,0 +1,202 @@
+use axum::{
+    Json,
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use penstock_engine::{
+    explain::explain,
+    rules::{self, check_name},
+};
+use penstock_protocol::{
+    api::{EditQuery, Saved},
+    explain::{Explanation, Probe},
+    rules::{Problem, Problems, Rule, RuleFile},
+    sync::Revision,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Error, Result,
+    auth::Viewer,
+    editing::Editing,
+    extract::{Body, RuleText, from_json},
+};
+use crate::{
+    rulebook::{EditError, Edition},
+    server::{App, blocking},
+};
+
+const YAML: &str = "application/yaml";
+
+/// The rule file. A viewer sees fingerprints in place of secret keys.
+#[utoipa::path(get, path = "/rules", tag = "rules", security(("viewer" = [])),
+    responses(
+        (status = 200, content((RuleFile = "application/json"), (RuleFile = "application/yaml"))),
+        (status = 304, description = "`If-None-Match` names the revision in force")))]
+pub async fn get_rules(
+    Viewer(caller): Viewer,
+    State(app): State<App>,
+    headers: HeaderMap,
+) -> Response {
+    let edition = app.rules.current();
+    let known = headers.get(header::IF_NONE_MATCH).and_then(|tag| tag.to_str().ok());
+    if known.and_then(Revision::from_etag).as_ref() == Some(&edition.revision) {
+        return (StatusCode::NOT_MODIFIED, [(header::ETAG, edition.revision.etag())])
+            .into_response();
+    }
+    let show = move |app: &App| {
+        written(edition.shown_to(caller.token.role, app.db.secret), &edition.revision, &headers)
+    };
+    app.blocking(show).await
+}
+
+/// Replace the rule file. Needs `If-Match` once rules have been saved.
+#[utoipa::path(put, path = "/rules", tag = "rules", security(("editor" = [])), params(EditQuery),
+    request_body(content((RuleFile = "application/json"), (RuleFile = "application/yaml"))),
+    responses((status = 200, body = Saved)))]
+pub async fn put_rules(editing: Editing, RuleText(text): RuleText) -> Result<Response> {
+    let file = blocking(move || rules::parse(&text)).await?;
+    let may_replace = editing.may_replace;
+    let replace = move |old: &Edition| {
+        let is_harmless = old.saved_revision().is_none() || old.file == file;
+        if may_replace || is_harmless { Ok(file) } else { Err(EditError::Unconditional) }
+    };
+    editing.save(None, replace).await
+}
+
+/// One rule.
+#[utoipa::path(get, path = "/rules/{name}", tag = "rules", security(("viewer" = [])),
+    params(("name" = String, Path)),
+    responses((status = 200, content((Rule = "application/json"), (Rule = "application/yaml")))))]
+pub async fn get_rule(
+    Viewer(caller): Viewer,
+    State(app): State<App>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let edition = app.rules.current();
+    let position = edition.position(&name).ok_or(EditError::NoSuchRule)?;
+    let show = move |app: &App| {
+        let file = edition.shown_to(caller.token.role, app.db.secret);
+        written(&file.rules[position], &edition.revision, &headers)
+    };
+    Ok(app.blocking(show).await)
+}
+
+/// Add a rule, or replace one, which needs `If-Match`. Another `name` in the body renames it.
+#[utoipa::path(put, path = "/rules/{name}", tag = "rules", security(("editor" = [])),
+    params(("name" = String, Path), EditQuery),
+    request_body(content((Rule = "application/json"), (Rule = "application/yaml"))),
+    responses((status = 200, body = Saved)))]
+pub async fn put_rule(
+    editing: Editing,
+    Path(name): Path<String>,
+    RuleText(text): RuleText,
+) -> Result<Response> {
+    check_name(&name).map_err(|message| Error::invalid("name", message))?;
+    let default_name = name.clone();
+    let rule = blocking(move || rules::parse_rule(&with_name(text, &default_name))).await?;
+    let may_replace = editing.may_replace;
+    editing
+        .save(Some(name.clone()), move |old| {
+            if !may_replace && old.rule(&name).is_some_and(|old| *old != rule) {
+                return Err(EditError::Unconditional);
+            }
+            with_rule(old, &name, rule)
+        })
+        .await
+}
+
+/// Change some fields of a rule, by a JSON merge patch: `null` restores a field's default.
+#[utoipa::path(patch, path = "/rules/{name}", tag = "rules", security(("editor" = [])),
+    params(("name" = String, Path), EditQuery),
+    request_body(content = Object, content_type = "application/merge-patch+json",
+                 example = json!({"limit": "200/s"})),
+    responses((status = 200, body = Saved)))]
+pub async fn patch_rule(
+    editing: Editing,
+    Path(name): Path<String>,
+    RuleText(text): RuleText,
+) -> Result<Response> {
+    let patch = Value::Object(blocking(move || from_json(text.as_bytes())).await?);
+    editing
+        .save(Some(name.clone()), move |old| {
+            let mut fields = serde_json::json!(old.rule(&name).ok_or(EditError::NoSuchRule)?);
+            json_patch::merge(&mut fields, &patch);
+            // The lines of the merged text would mean nothing to the caller.
+            let unplaced = |problem: Problem| Problem::new(problem.path, problem.message);
+            let rule = rules::parse_rule(&fields.to_string())
+                .map_err(|Problems(all)| Problems(all.into_iter().map(unplaced).collect()))?;
+            with_rule(old, &name, rule)
+        })
+        .await
+}
+
+/// Remove a rule.
+#[utoipa::path(delete, path = "/rules/{name}", tag = "rules", security(("editor" = [])),
+    params(("name" = String, Path), EditQuery), responses((status = 200, body = Saved)))]
+pub async fn delete_rule(editing: Editing, Path(name): Path<String>) -> Result<Response> {
+    editing
+        .save(Some(name.clone()), move |old| {
+            let position = old.position(&name).ok_or(EditError::NoSuchRule)?;
+            let mut file = old.file.clone();
+            file.rules.remove(position);
+            Ok(file)
+        })
+        .await
+}
+
+/// What the rules would do with a request. Spends nothing.
+#[utoipa::path(post, path = "/explain", tag = "rules", security(("viewer" = [])),
+    request_body = Probe, responses((status = 200, body = Explanation)))]
+pub async fn explain_request(
+    Viewer(caller): Viewer,
+    State(app): State<App>,
+    Body(probe): Body<Probe>,
+) -> Json<Explanation> {
+    let run = move |app: &App| {
+        let (edition, secret) = (app.rules.current(), app.db.secret);
+        explain(edition.shown_to(caller.token.role, secret), &probe, Some(secret))
+    };
+    Json(app.blocking(run).await)
+}
+
+fn written(value: &impl Serialize, revision: &Revision, request: &HeaderMap) -> Response {
+    let etag = [(header::ETAG, revision.etag())];
+    let accept = request.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    if accept.is_some_and(|accept| accept.contains("yaml")) {
+        return (etag, [(header::CONTENT_TYPE, YAML)], rules::to_yaml(value)).into_response();
+    }
+    (etag, Json(value)).into_response()
+}
+
+/// The file with `rule` in the place of the one called `name`, or else at the end.
+fn with_rule(old: &Edition, name: &str, rule: Rule) -> Result<RuleFile, EditError> {
+    if rule.name != name && old.position(&rule.name).is_some() {
+        let problem = Problem::new("name", format!("another rule is called {}", rule.name));
+        return Err(Problems::from(problem).into());
+    }
+    let mut file = old.file.clone();
+    match old.position(name) {
+        Some(position) => file.rules[position] = rule,
+        None => file.rules.push(rule),
+    }
+    Ok(file)
+}
+
+/// Supplies the name from the URL where the text has none, without moving any of its lines.
+fn with_name(text: String, name: &str) -> String {
+    #[derive(Deserialize)]
+    struct Named {
+        name: Option<String>,
+    }
+    match rules::read(&text) {
+        Ok(Named { name: None }) if text.trim_start().starts_with('{') => {
+            text.replacen('{', &format!(r#"{{"name": "{name}", "#), 1)
+        }
+        Ok(Named { name: None }) => format!("{text}\nname: \"{name}\"\n"),
+        _ => text,
+    }
+}

@@ -1,0 +1,83 @@
+use std::{collections::HashMap, slice, sync::OnceLock};
+
+use axum::body::Bytes;
+use parking_lot::Mutex;
+use penstock_protocol::{
+    Fingerprint,
+    api::Role,
+    rules::{Rule, RuleFile, Settings},
+    sync::Revision,
+};
+
+use super::hide_secrets;
+
+/// One revision of the rules, in the forms in which it is handed out.
+pub struct Edition {
+    pub revision: Revision,
+    pub file: RuleFile,
+    positions: HashMap<String, usize>,
+    /// The start of the file's JSON, up to the first rule.
+    head: String,
+    /// Each rule's JSON.
+    texts: Vec<String>,
+    by_group: Mutex<HashMap<String, Bytes>>,
+    without_secrets: OnceLock<RuleFile>,
+}
+
+impl Edition {
+    pub(super) fn new(revision: Revision, file: RuleFile) -> serde_json::Result<Self> {
+        let settings = if file.settings == Settings::default() {
+            String::new()
+        } else {
+            format!(r#""settings":{},"#, serde_json::to_string(&file.settings)?)
+        };
+        Ok(Self {
+            revision,
+            positions: file.rules.iter().map(|rule| rule.name.clone()).zip(0..).collect(),
+            head: format!(r#"{{{settings}"rules":["#),
+            texts: file.rules.iter().map(serde_json::to_string).collect::<Result<_, _>>()?,
+            by_group: Mutex::default(),
+            without_secrets: OnceLock::new(),
+            file,
+        })
+    }
+
+    /// None until rules are first saved.
+    pub fn saved_revision(&self) -> Option<&Revision> {
+        (self.revision.number > 0).then_some(&self.revision)
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    pub fn rule(&self, name: &str) -> Option<&Rule> {
+        self.position(name).map(|position| &self.file.rules[position])
+    }
+
+    /// The file as someone with this role may see it. Its rules keep their positions.
+    pub fn shown_to(&self, role: Role, secret: Fingerprint) -> &RuleFile {
+        if role.can_edit() {
+            return &self.file;
+        }
+        self.without_secrets.get_or_init(|| {
+            let mut file = self.file.clone();
+            hide_secrets(slice::from_mut(&mut file), secret);
+            file
+        })
+    }
+
+    /// The rules that one group applies. All its proxies share the one copy.
+    pub fn json_for(&self, group: &str) -> Bytes {
+        let write = || {
+            let own = self.file.rules.iter().zip(&self.texts).filter(|(r, _)| r.applies_to(group));
+            let texts: Vec<_> = own.map(|(_, text)| text.as_str()).collect();
+            Bytes::from([&self.head, &texts.join(","), "]}"].concat())
+        };
+        self.by_group.lock().entry(group.to_owned()).or_insert_with(write).clone()
+    }
+
+    pub(super) fn json_bytes(&self) -> usize {
+        self.head.len() + self.texts.iter().map(|text| text.len() + 1).sum::<usize>() + 2
+    }
+}

@@ -1,0 +1,79 @@
+//! Rules can hold clients' credentials, which a viewer's token must not reveal.
+
+use std::{collections::HashSet, mem::take, slice};
+
+use penstock_engine::key::hash_of;
+use penstock_protocol::{
+    Fingerprint,
+    rules::{KeyPart, Match, Problem, RuleFile, ValuePattern},
+};
+
+/// A header, parameter or claim with one of these in its name is taken to be a credential.
+const TELLTALES: [&str; 8] = ["auth", "cookie", "key", "pass", "secret", "session", "sig", "token"];
+
+/// Turns each override's secret key into its fingerprint, and each secret value in a condition
+/// into a tag that tells only whether two values are equal. What is secret in one of the files is
+/// hidden in all, so that they can be compared.
+pub fn hide_secrets(files: &mut [RuleFile], secret: Fingerprint) {
+    let rules = files.iter().flat_map(|file| &file.rules);
+    let keys: HashSet<_> =
+        rules.filter(|rule| !rule.show_keys).flat_map(|rule| rule.key.clone()).collect();
+    for RuleFile { settings, rules } in files {
+        let seal = |parts: &[KeyPart], values: &[String]| {
+            hash_of(parts, settings, values).map(|(hash, _)| hash.seal(secret)).unwrap_or_default()
+        };
+        for rule in rules {
+            let has_secret_key = !rule.show_keys && rule.key.iter().any(may_be_secret);
+            for one in rule.overrides.iter_mut().filter(|one| has_secret_key && !one.key.is_empty())
+            {
+                one.fingerprint = Some(seal(&rule.key, &take(&mut one.key)));
+            }
+            let overrides = rule.overrides.iter_mut().filter_map(|one| one.when.as_deref_mut());
+            for condition in overrides.chain(&mut rule.unless).chain([&mut rule.when]) {
+                for (part, patterns) in named_values(condition) {
+                    let name = part.to_string().to_lowercase();
+                    if keys.contains(&part) || TELLTALES.iter().any(|word| name.contains(word)) {
+                        let tag = |text: &str| seal(slice::from_ref(&part), &[text.to_owned()]);
+                        patterns.iter_mut().for_each(|pattern| hide(pattern, tag));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Says where a problem in a text is, but withholds a message that could quote a secret.
+pub fn discreet(problem: &Problem) -> Problem {
+    if problem.line.is_some() && may_quote_secret(&problem.path) {
+        let message = "not valid; run `penstock check` on the file for the reason".to_owned();
+        return Problem { message, ..problem.clone() };
+    }
+    problem.clone()
+}
+
+/// Whether a problem is about a field that can hold a secret.
+pub fn may_quote_secret(problem: &str) -> bool {
+    ["overrides", "headers", "query", "jwt"].iter().any(|field| problem.contains(field))
+}
+
+fn may_be_secret(part: &KeyPart) -> bool {
+    use KeyPart::{Cookie, Header, Jwt, Path, Query};
+    matches!(part, Header(_) | Query(_) | Cookie(_) | Jwt(_) | Path)
+}
+
+fn named_values(condition: &mut Match) -> impl Iterator<Item = (KeyPart, &mut Vec<ValuePattern>)> {
+    let sources: [(fn(String) -> KeyPart, _); 3] = [
+        (KeyPart::Header, &mut condition.headers),
+        (KeyPart::Query, &mut condition.query),
+        (KeyPart::Jwt, &mut condition.jwt),
+    ];
+    sources.into_iter().flat_map(|(part, values)| {
+        values.iter_mut().map(move |(name, patterns)| (part(name.clone()), patterns))
+    })
+}
+
+fn hide(pattern: &mut ValuePattern, tag: impl Fn(&str) -> Fingerprint) {
+    if let ValuePattern::Exact(text) | ValuePattern::Regex(text) = pattern {
+        *pattern = ValuePattern::Exact(format!("(hidden {:.8})", tag(text).to_string()));
+    }
+}

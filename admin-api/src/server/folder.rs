@@ -1,0 +1,74 @@
+//! The data folder, which only its owner can read and only one server can use.
+
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail};
+use penstock_protocol::api::Role;
+
+use crate::access::new_token;
+
+pub struct Folder {
+    path: PathBuf,
+    /// The system releases it when the process ends, however that happens.
+    _lock: File,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let shown = path.display();
+        let lock = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .and_then(|()| private_file().create(true).open(path.join("lock")))
+            .with_context(|| format!("cannot write to the data folder {shown} (see --data)"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another server is using {shown}; stop it, or choose another --data")
+            }
+            Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {shown}")),
+        }
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.path.join("penstock.db")
+    }
+
+    pub fn token_file(&self, role: Role) -> PathBuf {
+        self.path.join(format!("{role}.token"))
+    }
+
+    /// Makes the token if it does not exist yet.
+    pub fn token(&self, role: Role) -> anyhow::Result<String> {
+        let path = self.token_file(role);
+        let saved = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            other => other.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        if !saved.trim().is_empty() {
+            return Ok(saved.trim().to_owned());
+        }
+        let token = new_token();
+        let save = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+            writeln!(file, "{token}")?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            File::open(&self.path)?.sync_all()
+        };
+        save().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(token)
+    }
+}
+
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600);
+    options
+}

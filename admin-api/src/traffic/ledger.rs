@@ -1,0 +1,289 @@
+//! Turns proxies' cumulative reports into totals, series and sketches. No IO and no clock.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    sync::Arc,
+};
+
+use penstock_protocol::{
+    api::Proxy,
+    sync::{AdaptiveStatus, Report},
+};
+
+use super::{
+    counters::{self, Lanes, Totals},
+    sketch::{self, Sketch},
+    track::{DAY, HOUR, MINUTE, SECOND, TIERS, Track},
+};
+
+pub const MAX_GROUPS: usize = 256;
+/// Pairs of a rule and a group. Decisions under further ones go uncounted.
+pub const MAX_SERIES: usize = 20_000;
+/// Live or remembered. The longest silent make way.
+pub const MAX_PROXIES: usize = 10_000;
+
+pub const STALE_MS: u64 = 5 * SECOND;
+pub const LISTED_MS: u64 = 5 * MINUTE;
+/// How long a silent proxy's counters are remembered, in case it was only cut off.
+const REMEMBERED_MS: u64 = 7 * DAY;
+
+/// Entries a second that the whole fleet may report, shared out between proxies.
+const KEY_BUDGET: u32 = 30_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ProxyId {
+    pub group: String,
+    pub boot: String,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub(super) groups: BTreeMap<String, Group>,
+    pub(super) proxies: HashMap<ProxyId, Record>,
+    pub(super) dropped_proxies: Vec<ProxyId>,
+    pub(super) dropped_totals: Vec<(String, String)>,
+    /// A proxy last heard at or before this time may have been forgotten.
+    pub(super) forgotten_until_ms: u64,
+    pub(super) started_ms: u64,
+    pub(super) series: usize,
+    sketches: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub requests: Account,
+    pub rules: HashMap<Arc<str>, Account>,
+    pub live: u32,
+    /// `live` when the server last stopped.
+    pub live_before_start: u32,
+}
+
+/// What is kept on one rule in one group, or on all of a group's requests.
+#[derive(Default)]
+pub(super) struct Account {
+    pub totals: Totals,
+    pub last_ms: u64,
+    pub counts: Track<4>,
+    pub adaptive: Track<18>,
+    pub keys: Sketch,
+    pub unsaved: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Record {
+    pub status: Proxy,
+    pub sequence: u64,
+    pub decisions: HashMap<Arc<str>, Lanes>,
+    pub adaptive: BTreeMap<String, AdaptiveStatus>,
+    pub forgot_ms: u64,
+    /// Its earlier counts are in the totals but its baselines are lost, so each counter's first
+    /// reading is only noted.
+    pub returned: bool,
+    pub unsaved: bool,
+}
+
+/// What a proxy is told about its fleet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub proxies: u32,
+    pub key_budget: u32,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Full {
+    #[error("the server tracks at most {MAX_GROUPS} groups")]
+    Groups,
+    #[error("the server tracks at most {MAX_PROXIES} proxies")]
+    Proxies,
+}
+
+impl Ledger {
+    pub fn record(&mut self, report: Report, now_ms: u64) -> Result<Receipt, Full> {
+        let id = ProxyId { group: report.group.clone(), boot: report.boot.clone() };
+        if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&id.group) {
+            return Err(Full::Groups);
+        }
+        match self.proxies.remove(&id) {
+            Some(record) if report.sequence <= record.sequence => {
+                self.proxies.insert(id.clone(), record);
+            }
+            known => {
+                let mut record = known.map_or_else(|| self.admit(&report, now_ms), Ok)?;
+                self.count(&mut record, report, now_ms);
+                self.proxies.insert(id.clone(), record);
+            }
+        }
+        Ok(self.receipt(&id.group, now_ms))
+    }
+
+    fn admit(&mut self, report: &Report, now_ms: u64) -> Result<Record, Full> {
+        if self.proxies.len() >= MAX_PROXIES {
+            let oldest = self.proxies.values().map(|record| record.status.last_seen_ms).min();
+            let silent = oldest.filter(|oldest| oldest + STALE_MS <= now_ms);
+            self.forget_proxies(silent.ok_or(Full::Proxies)?);
+        }
+        tracing::info!(node = ?report.node, group = report.group, "a proxy joined");
+        let answered_ms = now_ms.saturating_sub(report.span_ms);
+        let mut record = Record {
+            returned: report.seen.run.is_some()
+                && answered_ms <= self.forgotten_until_ms + STALE_MS,
+            ..Record::default()
+        };
+        record.status.first_seen_ms = now_ms;
+        Ok(record)
+    }
+
+    fn count(&mut self, record: &mut Record, mut report: Report, now_ms: u64) {
+        let before = std::mem::take(&mut record.status);
+        let is_first = before.last_seen_ms == 0;
+        // Our own clock is the better witness: the proxy's span starts at the last report that
+        // was answered, and we may have counted a later one, or lost that one in a crash.
+        let since_ms =
+            if is_first { now_ms.saturating_sub(report.span_ms) } else { before.last_seen_ms };
+        let time = since_ms.clamp(now_ms.saturating_sub(30 * DAY), now_ms - 1)..now_ms;
+
+        if let Some(rejection) =
+            report.rejected.as_ref().filter(|_| report.rejected != before.rejected)
+        {
+            let revision = rejection.revision.number;
+            tracing::warn!(node = ?report.node, revision, "a proxy refused the rules");
+        }
+        record.status = status(&mut report, before.first_seen_ms, now_ms);
+        record.sequence = report.sequence;
+        record.unsaved = true;
+        if report.table.forgotten > before.table.forgotten {
+            record.forgot_ms = now_ms;
+        }
+
+        let group = self.groups.entry(record.status.group.clone()).or_default();
+        if before.last_seen_ms + STALE_MS <= now_ms || before.last_seen_ms < self.started_ms {
+            group.live += 1;
+        }
+        let baseline = if is_first && record.returned { &record.status } else { &before };
+        let requests = group.requests.totals.advance(baseline, &record.status);
+        group.requests.note(time.clone(), requests);
+
+        for (name, counts) in report.decisions {
+            let Some((name, account)) = group.account(&name, &mut self.series) else { continue };
+            let reading = counters::lanes(counts);
+            let baseline = record.decisions.insert(name, reading);
+            let baseline = baseline.unwrap_or(if record.returned { reading } else { [0; 4] });
+            let decisions = counters::growth(baseline, reading);
+            if decisions != [0; 4] {
+                account.totals.outcomes += counters::counts(decisions);
+                account.note(time.clone(), decisions);
+            }
+        }
+        for (name, keys) in &report.keys {
+            let Some((_, account)) = group.account(name, &mut self.series) else { continue };
+            self.sketches += usize::from(account.keys.is_empty());
+            account.keys.add(keys, report.keys_span_ms, now_ms, sketch::capacity(self.sketches));
+        }
+        // A reading says nothing about the distant past.
+        let recent = time.start.max(now_ms.saturating_sub(3 * SECOND))..now_ms;
+        for (name, status) in &report.adaptive {
+            let Some((_, account)) = group.account(name, &mut self.series) else { continue };
+            let sample = counters::sample(status);
+            account.adaptive.add(recent.clone(), |_| sample);
+            account.unsaved = true;
+        }
+        record.adaptive = report.adaptive;
+    }
+
+    fn receipt(&self, group: &str, now_ms: u64) -> Receipt {
+        // Just after a restart most proxies have yet to report, and none should think itself alone.
+        let starting = now_ms < self.started_ms + STALE_MS;
+        let live =
+            |group: &Group| group.live.max(if starting { group.live_before_start } else { 0 });
+        let fleet: u32 = self.groups.values().map(live).sum();
+        Receipt {
+            proxies: self.groups.get(group).map_or(1, live).max(1),
+            key_budget: (KEY_BUDGET / fleet.max(1)).clamp(10, 1_000),
+        }
+    }
+
+    /// Call about once a second.
+    pub fn count_live(&mut self, now_ms: u64) {
+        self.groups.values_mut().for_each(|group| group.live = 0);
+        for (id, record) in &self.proxies {
+            let seen_ms = record.status.last_seen_ms;
+            if let Some(group) = self.groups.get_mut(&id.group) {
+                group.live += u32::from(seen_ms + STALE_MS > now_ms && seen_ms >= self.started_ms);
+            }
+        }
+    }
+
+    /// Drops what has grown too old. The totals of a rule that `is_current` stay.
+    pub fn expire(&mut self, now_ms: u64, is_current: impl Fn(&str) -> bool) {
+        self.forget_proxies(now_ms.saturating_sub(REMEMBERED_MS));
+        let crowded = self.series >= MAX_SERIES * 9 / 10;
+        let idle_ms = if crowded { HOUR } else { TIERS[TIERS.len() - 1].keep_ms };
+        let dropped = &mut self.dropped_totals;
+        self.groups.retain(|name, group| {
+            group.requests.counts.expire(now_ms);
+            let deserted = group.requests.counts.is_empty();
+            group.rules.retain(|rule, account| {
+                account.counts.expire(now_ms);
+                account.adaptive.expire(now_ms);
+                account.keys.expire(now_ms);
+                let keep = !deserted && (account.last_ms + idle_ms > now_ms || is_current(rule));
+                dropped.extend((!keep).then(|| (name.clone(), rule.to_string())));
+                keep
+            });
+            dropped.extend(deserted.then(|| (name.clone(), String::new())));
+            !deserted
+        });
+        let accounts = || self.groups.values().flat_map(|group| group.rules.values());
+        self.series = accounts().count();
+        self.sketches = accounts().filter(|account| !account.keys.is_empty()).count();
+    }
+
+    fn forget_proxies(&mut self, until_ms: u64) {
+        let silent = self.proxies.extract_if(|_, record| record.status.last_seen_ms <= until_ms);
+        self.dropped_proxies.extend(silent.map(|(id, _)| id));
+        self.forgotten_until_ms = self.forgotten_until_ms.max(until_ms);
+    }
+}
+
+impl Group {
+    /// Also gives the one copy of the name that every proxy's baselines share.
+    fn account(&mut self, rule: &str, series: &mut usize) -> Option<(Arc<str>, &mut Account)> {
+        let name = match self.rules.get_key_value(rule) {
+            Some((name, _)) => name.clone(),
+            None if *series >= MAX_SERIES => return None,
+            None => {
+                *series += 1;
+                rule.into()
+            }
+        };
+        Some((name.clone(), self.rules.entry(name).or_default()))
+    }
+}
+
+impl Account {
+    fn note(&mut self, time: Range<u64>, amounts: Lanes) {
+        self.last_ms = time.end;
+        self.counts.spread(time, amounts);
+        self.unsaved = true;
+    }
+}
+
+/// The flags that depend on the time or on the rules are filled in when it is shown.
+fn status(report: &mut Report, first_seen_ms: u64, now_ms: u64) -> Proxy {
+    use std::mem::take;
+    Proxy {
+        id: take(&mut report.boot),
+        node: take(&mut report.node),
+        group: take(&mut report.group),
+        version: take(&mut report.version),
+        first_seen_ms,
+        last_seen_ms: now_ms,
+        revision: report.revision.take(),
+        rejected: report.rejected.take(),
+        requests: report.requests,
+        table: report.table,
+        quota: report.quota,
+        ..Proxy::default()
+    }
+}
