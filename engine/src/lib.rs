@@ -25,6 +25,8 @@ pub mod request;
 pub mod rules;
 pub mod shared;
 pub mod table;
+#[cfg(feature = "testing")]
+pub mod testing;
 pub mod time;
 pub mod worker;
 

@@ -199,6 +199,9 @@ fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) 
         (Cause::Limit, Verdict::Banned) => {
             (Some("abnormal-usage-detected"), "Temporarily banned", None)
         }
+        (Cause::Limit, Verdict::Never) if worst.quota.is_some_and(|quota| quota.count == 0) => {
+            (Some("quota-exceeded"), "Blocked", None)
+        }
         (Cause::Limit, Verdict::Never) => (
             Some("quota-exceeded"),
             "Quota exceeded",
