@@ -22,6 +22,7 @@ const LARGEST_FIELD_INTEGER: u64 = 999_999_999_999_999;
 
 const GRPC_INVALID_ARGUMENT: u32 = 3;
 const GRPC_RESOURCE_EXHAUSTED: u32 = 8;
+const GRPC_UNAVAILABLE: u32 = 14;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
@@ -42,6 +43,8 @@ pub enum Cause {
     NoKey(NoKey),
     /// The quota service is out of reach, and the rule says `on_outage: deny`.
     Outage,
+    /// An adaptive rule's circuit is open.
+    Tripped,
 }
 
 /// Where a request stands under one rule.
@@ -132,9 +135,14 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
         (*cause == Cause::NoKey(NoKey::TooManyValues), standing.retry_after().unwrap_or(u64::MAX))
     })?;
     let is_malformed = *cause == Cause::NoKey(NoKey::TooManyValues);
-    let custom = worst.rule.response.as_ref().filter(|_| !is_malformed);
-    let status =
-        custom.and_then(|custom| custom.status).unwrap_or(if is_malformed { 400 } else { 429 });
+    let is_tripped = *cause == Cause::Tripped;
+    // The rule's own response speaks of its limit.
+    let custom = worst.rule.response.as_ref().filter(|_| !is_malformed && !is_tripped);
+    let (status, grpc_status) = match custom.and_then(|custom| custom.status) {
+        _ if is_malformed => (400, GRPC_INVALID_ARGUMENT),
+        _ if is_tripped => (503, GRPC_UNAVAILABLE),
+        stated => (stated.unwrap_or(429), GRPC_RESOURCE_EXHAUSTED),
+    };
 
     let mut own = SmallVec::<[(&str, Field); 6]>::new();
     let mut push = |name, value: &[u8]| own.push((name, Field(value.into())));
@@ -166,7 +174,7 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
     Some(Refusal {
         rule: worst.rule.name.clone(),
         status,
-        grpc_status: if is_malformed { GRPC_INVALID_ARGUMENT } else { GRPC_RESOURCE_EXHAUSTED },
+        grpc_status,
         headers: Headers::from_pairs(&pairs),
         body,
     })
@@ -196,6 +204,9 @@ fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) 
             (Some("quota-exceeded"), "No quota without a key", detail)
         }
         (Cause::Outage, _) => (Some("temporary-reduced-capacity"), "Quota cannot be checked", None),
+        (Cause::Tripped, _) => {
+            (Some("temporary-reduced-capacity"), "The service is overloaded", None)
+        }
         (Cause::Limit, Verdict::Banned) => {
             (Some("abnormal-usage-detected"), "Temporarily banned", None)
         }

@@ -88,6 +88,7 @@ unsafe extern "C" {
         metric: Out<u32>,
     ) -> u32;
     fn proxy_increment_metric(metric: u32, by: i64) -> u32;
+    fn proxy_record_metric(metric: u32, value: u64) -> u32;
 }
 
 #[link(wasm_import_module = "wasi_snapshot_preview1")]
@@ -228,12 +229,14 @@ pub fn send_response(status: u16, details: &str, headers: &[u8], body: &[u8], gr
     };
 }
 
-pub fn define_counter(name: &str) -> Option<u32> {
+pub fn define_metric(kind: MetricType, name: &str) -> Option<u32> {
     let mut metric = 0;
-    unsafe {
-        proxy_define_metric(MetricType::Counter, name.as_ptr(), name.len(), &mut metric) == OK
-    }
-    .then_some(metric)
+    unsafe { proxy_define_metric(kind, name.as_ptr(), name.len(), &mut metric) == OK }
+        .then_some(metric)
+}
+
+pub fn set_gauge(metric: u32, value: u64) {
+    unsafe { proxy_record_metric(metric, value) };
 }
 
 pub fn add_to_counter(metric: u32, by: u64) {

@@ -14,7 +14,7 @@ use penstock_engine::{
 use proxy_wasm::{
     hostcalls,
     traits::{Context, HttpContext, RootContext},
-    types::{BufferType, ContextType, LogLevel, MapType},
+    types::{BufferType, ContextType, LogLevel, MapType, MetricType},
 };
 
 use crate::{
@@ -102,15 +102,25 @@ impl Root {
             },
             Effect::SetTick(period) => set_tick(period),
             Effect::Count { stat, by } => {
-                if self.stats.len() < MOST_STATS || self.stats.contains_key(&stat) {
-                    let counter =
-                        self.stats.entry(stat).or_insert_with_key(|stat| abi::define_counter(stat));
-                    counter.iter().for_each(|counter| abi::add_to_counter(*counter, by));
+                if let Some(counter) = self.metric(MetricType::Counter, stat) {
+                    abi::add_to_counter(counter, by);
+                }
+            }
+            Effect::Gauge { stat, value } => {
+                if let Some(gauge) = self.metric(MetricType::Gauge, stat) {
+                    abi::set_gauge(gauge, value);
                 }
             }
             Effect::Info(text) => abi::log(LogLevel::Info, &text),
             Effect::Warn(text) => abi::log(LogLevel::Warn, &text),
         }
+    }
+
+    fn metric(&mut self, kind: MetricType, stat: String) -> Option<u32> {
+        if self.stats.len() >= MOST_STATS && !self.stats.contains_key(&stat) {
+            return None;
+        }
+        *self.stats.entry(stat).or_insert_with_key(|stat| abi::define_metric(kind, stat))
     }
 
     fn in_stream(&self, stream: u32, act: impl FnOnce()) {

@@ -12,13 +12,14 @@ mod monitor;
 pub mod orca;
 mod pending;
 mod reason;
+mod response;
 mod signal;
 mod steering;
 mod tuning;
 mod usage;
 mod wheel;
 
-pub use self::monitor::{Monitor, Response};
+pub use self::{monitor::Monitor, response::Response, tuning::Tuning};
 use crate::time::Micros;
 
 fn micros(seconds: f64) -> Micros {

@@ -2,14 +2,14 @@
 
 use penstock_protocol::{
     quota::Quota,
-    rules::{Algorithm, Rule},
+    rules::Algorithm,
     sync::{AdaptiveStatus, Circuit, Load},
 };
 
 use super::{
     governor::{Governor, Setting},
-    orca,
     pending::Pending,
+    response::Response,
     seconds,
     tuning::Tuning,
     wheel::Tally,
@@ -19,22 +19,20 @@ use crate::{
     time::Micros,
 };
 
-/// Samples are merged at least this many times in each step of the controller.
-const MERGES_PER_STEP: u64 = 4;
+/// A worker goes to shared data about this many times in each step of the controller.
+const EXCHANGES_PER_STEP: u64 = 5;
+const LONGEST_SILENCE: Micros = 100_000;
 /// Requests are whole, and limits are not. The limit is rounded up for the right share of turns of
 /// this length.
 const ROUNDING_TURN: Micros = 50_000;
 
-/// How the upstream answered.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Response {
-    pub failed: bool,
-    pub load: orca::Report,
-}
+/// Names and values, for Envoy's own stats.
+type Gauges = [(&'static str, u64); 2];
 
 #[derive(Debug)]
 pub struct Monitor {
     tuning: Tuning,
+    reads_orca: bool,
     key: Key,
     setting: Setting,
     /// The limit in force, as a share of the rule's own.
@@ -45,16 +43,17 @@ pub struct Monitor {
     /// Requests admitted before the circuit last began to probe say nothing about the present.
     counts_from: Micros,
     next_probe: Micros,
+    next_exchange: Micros,
+    gauges: Option<Gauges>,
 }
 
 impl Monitor {
-    /// None for a rule that does not adapt. The shared state follows the rule's name, so it
-    /// outlives edits and reloads.
-    pub fn new(rule: &Rule, group: &str) -> Option<Self> {
-        let tuning = Tuning::of(rule)?;
-        let identity = [group, &rule.name, if tuning.concurrency { "slots" } else { "rate" }];
-        Some(Self {
+    /// The shared state follows the rule's name, so it outlives edits and reloads.
+    pub fn new(rule: &str, group: &str, tuning: Tuning) -> Self {
+        let identity = [group, rule, if tuning.concurrency { "slots" } else { "rate" }];
+        Self {
             key: Namespace::new(&identity.join("\0")).key(Kind::Adaptive, 0),
+            reads_orca: tuning.reads_orca(),
             tuning,
             setting: Setting::default(),
             share: 1.0,
@@ -63,19 +62,24 @@ impl Monitor {
             pending: Pending::default(),
             counts_from: 0,
             next_probe: 0,
-        })
-    }
-
-    /// Takes over from the monitor of the same rule before an edit, with its requests in flight.
-    pub fn succeed(&mut self, earlier: Self) {
-        if earlier.key == self.key {
-            *self = Self { tuning: self.tuning.clone(), ..earlier };
-            self.share = self.setting.limit(&self.tuning) / self.tuning.ceiling;
+            next_exchange: 0,
+            gauges: None,
         }
     }
 
+    /// Names the shared state.
+    pub fn key(&self) -> Key {
+        self.key
+    }
+
+    /// Takes on an edit of the rule, and keeps its requests in flight.
+    pub fn retune(&mut self, edited: Self) {
+        (self.tuning, self.reads_orca) = (edited.tuning, edited.reads_orca);
+        self.share = self.setting.limit(&self.tuning) / self.tuning.ceiling;
+    }
+
     pub fn reads_orca(&self) -> bool {
-        self.tuning.reads_orca()
+        self.reads_orca
     }
 
     /// Whose pushed load the rule follows.
@@ -95,9 +99,9 @@ impl Monitor {
     }
 
     /// Scales one of the rule's quotas, its own or an override's, to the limit in force.
-    pub fn tighten(&self, quota: &mut Quota) {
+    pub fn tighten(&self, mut quota: Quota) -> Quota {
         if !self.is_tightened() || quota.count == 0 {
-            return;
+            return quota;
         }
         let scaled = |amount: u64| (amount as f64 * self.share + self.rounding) as u64;
         // A request that could never fit would never show that the upstream has recovered.
@@ -114,6 +118,7 @@ impl Monitor {
             quota.count = capacity;
             quota.capacity = capacity;
         }
+        quota
     }
 
     /// The limit refused a request or made it wait, or would have in shadow mode.
@@ -159,24 +164,27 @@ impl Monitor {
 
     /// `wall` is the time since the Unix epoch.
     pub fn tick(&mut self, shared: &impl SharedData, now: Micros, wall: Micros) {
+        if now < self.next_exchange {
+            return;
+        }
+        self.next_exchange = now + (self.step() / EXCHANGES_PER_STEP).min(LONGEST_SILENCE);
         let patience = self.tuning.patience(self.setting.unloaded);
         let overdue = self.pending.expire(now.saturating_sub(patience));
         self.tally.overdue = self.tally.overdue.saturating_add_unsigned(overdue);
-        self.tally.end = now;
-        if self.tally.start == 0 || self.tally.is_empty() {
-            self.tally.start = now;
-        }
 
-        let merged = if now.saturating_sub(self.tally.start) >= self.step() / MERGES_PER_STEP {
-            let tally =
-                std::mem::replace(&mut self.tally, Tally { start: now, ..Tally::default() });
-            shared::update(shared, &self.key, |governor: &mut Governor| {
-                governor.absorb(&self.tuning, &tally, wall);
-                governor.setting
-            })
-        } else {
-            None
+        let mut tally =
+            std::mem::replace(&mut self.tally, Tally { start: now, ..Tally::default() });
+        tally.end = now;
+        // A worker may serve before its first tick.
+        if tally.start == 0 {
+            tally.start = now.saturating_sub(LONGEST_SILENCE);
+        }
+        let absorb = |governor: &mut Governor| {
+            governor.absorb(&self.tuning, &tally, wall);
+            governor.setting
         };
+        let merged =
+            if tally.is_empty() { None } else { shared::update(shared, &self.key, absorb) };
         self.setting = merged.unwrap_or_else(|| shared::read(shared, &self.key));
         self.share = self.setting.limit(&self.tuning) / self.tuning.ceiling;
         // Multiples of the golden ratio spread evenly between 0 and 1.
@@ -186,6 +194,14 @@ impl Monitor {
             self.counts_from = self.setting.open_until.unwrap_or(now);
             self.pending = Pending::default();
         }
+    }
+
+    /// None if they are as at the last call.
+    pub fn changed_gauges(&mut self, now: Micros) -> Option<Gauges> {
+        let is_open = self.setting.circuit(&self.tuning, now) != Circuit::Closed;
+        let limit = self.setting.limit(&self.tuning).ceil() as u64;
+        let gauges = [("limit", limit), ("circuit_open", is_open.into())];
+        (self.gauges.replace(gauges) != Some(gauges)).then_some(gauges)
     }
 
     /// Publishes a load that was pushed to the server for [`Self::source`].

@@ -6,7 +6,7 @@ use super::{micros, seconds, signal::Signal};
 
 /// The controller takes this many steps in one `window`.
 pub const STEPS_PER_WINDOW: u64 = 5;
-/// Workers merge their samples every 50 ms, so a shorter step would miss some of them.
+/// A few of the workers' ticks, so that a step has samples from all of them.
 const SHORTEST_DEFAULT_STEP: u64 = 100_000;
 const STEP_WITHOUT_LATENCY_TARGET: u64 = 500_000;
 const DEFAULT_PATIENCE: u64 = 30_000_000;

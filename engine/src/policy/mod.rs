@@ -19,6 +19,7 @@ pub use self::{
     tier::{Tier, quota_for_key, quota_of},
 };
 use crate::{
+    adaptive::Tuning,
     key::{Key, KeyHash, NoKey, keys_of},
     matcher::{Condition, Fit, Index},
     request::{Request, Source},
@@ -56,6 +57,7 @@ pub struct CompiledRule {
     pub is_exact: bool,
     pub is_shadow: bool,
     pub response: Option<Response>,
+    pub adaptive: Option<Box<Tuning>>,
 }
 
 /// What one rule asks of a request, under one key.
@@ -141,6 +143,7 @@ impl CompiledRule {
             is_exact: rule.exact,
             is_shadow: rule.mode == Mode::Shadow,
             response: rule.response.clone(),
+            adaptive: Tuning::of(rule).map(Box::new),
         }
     }
 

@@ -73,7 +73,8 @@ impl<H: Host> Worker<H> {
             Some(share) => Frame::new(share, now, wall_offset),
             None => bucket.tier.frame(now, wall_offset),
         };
-        let quota = share.as_ref().unwrap_or(&bucket.tier.quota);
+        let tightened = bucket.tightened();
+        let quota = share.as_ref().or(tightened.as_ref()).unwrap_or(&bucket.tier.quota);
         run(
             &mut self.table,
             &self.host,

@@ -1,10 +1,8 @@
 //! What a proxy's workers have to agree on, in one small record that each reads on every tick.
 
-use std::collections::BTreeMap;
-
 use penstock_protocol::{
     Fingerprint,
-    sync::{Load, Rejection, Revision, Seen},
+    sync::{Rejection, Revision, Seen},
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,8 +37,6 @@ pub struct Control {
     pub seen: Seen,
     pub proxies: u32,
     pub key_budget: u32,
-    pub loads: BTreeMap<String, Load>,
-    pub loads_at: Micros,
 
     // Each rises when there is something new for the workers to take up.
     pub rules_edition: u64,
@@ -98,7 +94,7 @@ impl<H: Host> Worker<H> {
     }
 
     pub(super) fn enforce(&mut self, policy: Policy) {
-        self.rules = InForce::new(policy);
+        self.rules = InForce::new(policy, &self.group, &self.rules.monitors);
         self.refusals.clear();
     }
 

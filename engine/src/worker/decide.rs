@@ -183,6 +183,9 @@ impl<H: Host> Worker<H> {
         {
             charge.refuse(Cause::Limit, Verdict::Banned, left);
         } else if let Some(bucket) = rules.bucket(charge) {
+            if !bucket.passes_circuit(charge, now) {
+                return None;
+            }
             if let Some(answer) = self.refusals.recall(bucket, charge.demand.cost, now, false) {
                 self.stats.quota.decided_locally += u64::from(bucket.rule.is_fleet);
                 (charge.state, charge.answer) = (State::Refused(Cause::Limit), Some(answer));
@@ -205,10 +208,11 @@ impl<H: Host> Worker<H> {
     ) -> Decision {
         passage.stage = Stage::Admitted;
         self.charge_shadow(stream, passage, now);
+        passage.report_decision(Some(now));
         self.count_when_known(passage);
 
         let has_headers = passage.rules.policy.settings.headers != HeaderStyle::None;
-        let mut is_followed = false;
+        let mut is_followed = passage.timed_from.is_some();
         let mut note: Option<Note> = None;
         for charge in &passage.charges {
             let Some(rule) = passage.rules.rule(charge) else { continue };
@@ -224,6 +228,7 @@ impl<H: Host> Worker<H> {
     fn refuse(&mut self, passage: &mut Passage, now: Micros) -> Decision {
         self.leave_slot_queue(passage, now);
         passage.stage = Stage::Refused;
+        passage.report_decision(None);
         self.count_when_known(passage);
         let violations: SmallVec<[_; 2]> = passage
             .enforced()

@@ -61,6 +61,11 @@ pub enum Effect {
         stat: String,
         by: u64,
     },
+    /// Sets one of Envoy's own gauges.
+    Gauge {
+        stat: String,
+        value: u64,
+    },
     Info(String),
     Warn(String),
 }

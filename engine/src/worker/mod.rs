@@ -3,6 +3,7 @@
 //! Events come in through the `on_*` methods. What Envoy has to do beyond the stream at hand comes
 //! out of [`Worker::poll_effect`]. Workers know of each other only through shared data.
 
+mod adaptive;
 mod bans;
 mod buckets;
 mod control;
@@ -26,6 +27,7 @@ use siphasher::sip::SipHasher13;
 
 pub use self::effect::{Call, CallKind, CallResult, Decision, Effect, Note, Outcome, StreamId};
 use self::{
+    adaptive::Monitors,
     bans::Bans,
     control::Control,
     fleet::Fleet,
@@ -135,7 +137,11 @@ impl<H: Host> Worker<H> {
             id: host.random() as u32 | 1,
             refusals: Refusals::new(host.random() as u64),
             link: Link::new(config_hash, host.now()),
-            rules: InForce::new(Policy::compile(&config.file, &config.group)),
+            rules: InForce::new(
+                Policy::compile(&config.file, &config.group),
+                &config.group,
+                &Monitors::default(),
+            ),
             table: Table::new(namespace, 0, config.max_keys),
             host,
             group: config.group,
@@ -168,6 +174,7 @@ impl<H: Host> Worker<H> {
             self.renew_slots(now);
             self.refusals.sweep(now);
         }
+        self.adapt_on_tick(now);
         self.sync_on_tick(now);
         self.fleet_on_tick(now);
         self.make_progress(now);

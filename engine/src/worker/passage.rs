@@ -2,9 +2,9 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use penstock_protocol::quota::{Answer, Take, Verdict};
+use penstock_protocol::quota::{Answer, Quota, Take, Verdict};
 
-use super::{Decision, Outcome, stats::Tally};
+use super::{Decision, Outcome, adaptive::Monitors, stats::Tally};
 use crate::{
     key::KeyHash,
     policy::{CompiledRule, Demand, Policy, Tier},
@@ -18,6 +18,7 @@ pub struct InForce {
     pub policy: Policy,
     /// One for each rule.
     pub tallies: Vec<RefCell<Tally>>,
+    pub monitors: Monitors,
 }
 
 pub struct Passage {
@@ -26,6 +27,8 @@ pub struct Passage {
     pub charges: Vec<Charge>,
     pub stage: Stage,
     pub arrived: Micros,
+    /// When it went on, while an adaptive rule waits for its response.
+    pub timed_from: Option<Micros>,
     /// The line that it stands in for a concurrency slot, and its place there.
     pub slot_queue: Option<(Address, u64)>,
     /// The stream is gone. The passage stays only while answers are out.
@@ -54,6 +57,8 @@ pub struct Charge {
     pub was_delayed: bool,
     /// What it finally costs, once that is known.
     pub owed: Option<u64>,
+    /// The quota that an adaptive rule had in force, if less than the stated one.
+    pub tightened: Option<Box<Quota>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +90,8 @@ pub struct BucketRef<'a> {
     pub rule: &'a CompiledRule,
     pub tier: &'a Tier,
     pub key: KeyHash,
-    positions: (usize, usize),
+    /// Of the rule and of its tier.
+    pub positions: (usize, usize),
 }
 
 /// A [`BucketRef`] that can be kept.
@@ -97,9 +103,9 @@ pub struct KeptBucket {
 }
 
 impl InForce {
-    pub fn new(policy: Policy) -> Rc<Self> {
+    pub fn new(policy: Policy, group: &str, earlier: &Monitors) -> Rc<Self> {
         let tallies = policy.rules.iter().map(|_| RefCell::default()).collect();
-        Rc::new(Self { policy, tallies })
+        Rc::new(Self { monitors: Monitors::new(&policy, group, earlier), policy, tallies })
     }
 
     pub fn rule(&self, charge: &Charge) -> Option<&CompiledRule> {
@@ -131,13 +137,13 @@ impl InForce {
         })
     }
 
-    pub fn standing<'a>(&'a self, charge: &Charge) -> Option<Standing<'a>> {
+    pub fn standing<'a>(&'a self, charge: &'a Charge) -> Option<Standing<'a>> {
         let rule = self.rule(charge)?;
         let tier = rule.tier(charge.demand.limit).filter(|_| charge.answer.is_some());
         let never = Answer { verdict: Verdict::Never, ..Answer::default() };
         Some(Standing {
             rule,
-            quota: tier.map(|tier| &tier.quota),
+            quota: tier.map(|tier| charge.tightened.as_deref().unwrap_or(&tier.quota)),
             answer: charge.answer.unwrap_or(never),
         })
     }
@@ -150,6 +156,7 @@ impl Passage {
             charges,
             stage: Stage::Deciding,
             arrived,
+            timed_from: None,
             slot_queue: None,
             has_ended: false,
             is_counted: false,
@@ -194,7 +201,15 @@ impl Passage {
 
 impl Charge {
     pub fn new(demand: Demand) -> Self {
-        Self { demand, state: State::Open, answer: None, due: 0, was_delayed: false, owed: None }
+        Self {
+            demand,
+            state: State::Open,
+            answer: None,
+            due: 0,
+            was_delayed: false,
+            owed: None,
+            tightened: None,
+        }
     }
 
     pub fn cause(&self) -> Option<Cause> {

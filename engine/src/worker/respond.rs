@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Reads one header or trailer of the response.
-type Read<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
+pub type Read<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
 /// What a part of the response says of a charge.
 enum Finding {
@@ -39,6 +39,7 @@ impl<H: Host> Worker<H> {
             self.end(stream, passage);
             return false;
         }
+        self.report_response(&mut passage, Some(read));
         let status = || str::from_utf8(&read(":status")?).ok()?.parse().ok();
         self.learn_costs(&mut passage, |rule| match &rule.cost {
             _ if !rule.counted_statuses.is_empty()
@@ -85,6 +86,7 @@ impl<H: Host> Worker<H> {
 
     fn end(&mut self, stream: StreamId, mut passage: Passage) {
         let now = self.host.now();
+        self.report_response(&mut passage, None);
         passage.has_ended = true;
         passage.undelivered = None;
         self.leave_turn(stream, &mut passage);

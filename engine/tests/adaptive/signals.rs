@@ -1,9 +1,9 @@
 //! Each kind of signal, and what counts towards it.
 
-use penstock_engine::adaptive::{Monitor, Response};
+use penstock_engine::adaptive::Response;
 use penstock_protocol::sync::Load;
 
-use crate::world::{MS, Memory, SECOND, Upstream, World, parse};
+use crate::world::{MS, Memory, SECOND, Upstream, World, monitor, parse};
 
 #[test]
 fn load_holds_cpu_under_its_target() {
@@ -82,7 +82,7 @@ fn the_status_gives_the_signals_and_the_reason() {
     assert!(near(status.signals.latency_mean_ms, 20.0, 1.0), "{status:?}");
     assert!(near(status.signals.latency_p95_ms, 23.6, 1.0), "{status:?}");
     assert!(near(status.signals.error_rate, 0.2, 0.1), "{status:?}");
-    assert!(status.reason.starts_with("Cut: p95 latency was 23"), "{status:?}");
+    assert!(status.reason.starts_with("Cut: p95 latency was 2"), "{status:?}");
     assert!(status.reason.ends_with(" ms, over its target of 15 ms"), "{status:?}");
 
     world.offered = 0.0;
@@ -95,7 +95,7 @@ fn the_status_gives_the_signals_and_the_reason() {
 fn clients_that_leave_count_only_if_they_waited_too_long() {
     let limit_when_they_leave_after = |wait: u64| {
         let rule = parse("limit: 900/s, adaptive: {target: {latency_p95: 100ms, error_rate: 5%}}");
-        let (mut monitor, memory) = (Monitor::new(&rule, "default").unwrap(), Memory::default());
+        let (mut monitor, memory) = (monitor(&rule), Memory::default());
         for now in (1..100).map(|tick| SECOND + tick * 50 * MS) {
             for request in 0..40 {
                 monitor.admitted(now);

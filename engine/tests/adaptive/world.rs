@@ -7,9 +7,10 @@ use std::{
 };
 
 use penstock_engine::{
-    adaptive::{Monitor, Response, orca},
+    adaptive::{Monitor, Response, Tuning, orca},
     algorithm::{Bucket, Change, Frame, apply},
     shared::SharedData,
+    worker::TICK,
 };
 use penstock_protocol::{
     quota::{Quota, Step, Take, Verdict},
@@ -19,7 +20,6 @@ use penstock_protocol::{
 
 pub const MS: u64 = 1_000;
 pub const SECOND: u64 = 1_000_000;
-const TICK: u64 = 50 * MS;
 const WORKERS: usize = 2;
 
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl World {
         let proxies = (0..proxies).map(|proxy| {
             let workers = (0..WORKERS).map(|worker| {
                 events.push(Reverse((now + random.u64(..TICK), Event::Tick { proxy, worker })));
-                Monitor::new(&rule, "default").unwrap()
+                monitor(&rule)
             });
             let workers = workers.collect();
             Proxy { memory: Memory::default(), workers, buckets: HashMap::new(), in_flight: 0 }
@@ -203,7 +203,7 @@ impl World {
         self.rule = parse(rule);
         for proxy in &mut self.proxies {
             for worker in &mut proxy.workers {
-                *worker = Monitor::new(&self.rule, "default").unwrap();
+                *worker = monitor(&self.rule);
                 worker.tick(&proxy.memory, self.now, self.now);
             }
         }
@@ -238,7 +238,7 @@ impl World {
 
     fn take(&mut self, request: Request) -> bool {
         let count = self.rule.limit.count().unwrap();
-        let mut quota = Quota {
+        let quota = Quota {
             algorithm: self.rule.effective_algorithm(),
             count,
             capacity: self.rule.burst.unwrap_or(count),
@@ -247,7 +247,7 @@ impl World {
         };
         let proxy = &mut self.proxies[request.proxy];
         let monitor = &mut proxy.workers[request.worker];
-        monitor.tighten(&mut quota);
+        let quota = monitor.tighten(quota);
         if quota.algorithm == Algorithm::Concurrency {
             monitor.slots_in_use((proxy.in_flight + 1) as f64 / quota.capacity as f64);
             return proxy.in_flight < quota.capacity;
@@ -323,4 +323,8 @@ impl World {
 
 pub fn parse(rule: &str) -> Rule {
     penstock_engine::rules::parse_rule(&format!("{{name: api, {rule}}}")).unwrap()
+}
+
+pub fn monitor(rule: &Rule) -> Monitor {
+    Monitor::new(&rule.name, "default", Tuning::of(rule).unwrap())
 }

@@ -43,7 +43,11 @@ impl Scene {
         *self.behaviour.lock().unwrap() = behaviour;
     }
 
-    async fn status_once(&self, what: &str, is: impl Fn(&AdaptiveStatus) -> bool) -> AdaptiveStatus {
+    async fn status_once(
+        &self,
+        what: &str,
+        is: impl Fn(&AdaptiveStatus) -> bool,
+    ) -> AdaptiveStatus {
         wait_for(what, async || {
             let states: Vec<AdaptiveState> = self.server.get("/adaptive").await;
             states.into_iter().map(|state| state.status).find(&is)
@@ -67,6 +71,7 @@ async fn latency_tightens_a_limit_which_survives_an_edit_and_recovers() {
     assert!(status.reason.starts_with("Cut: p95 latency was"), "{status:?}");
     assert!(status.signals.latency_p95_ms.unwrap() > 120.0, "{status:?}");
 
+    scene.envoy.wait_for_stat("wasmcustom.penstock.adaptive.api.limit", 40).await;
     let labels = [("rule", "api")];
     assert_eq!(scene.server.metric("penstock_adaptive_limit", &labels).await, 40.0);
     assert!(scene.server.metric("penstock_adaptive_latency_seconds", &labels).await > 0.3);
@@ -94,7 +99,8 @@ async fn latency_tightens_a_limit_which_survives_an_edit_and_recovers() {
 
 #[tokio::test]
 async fn gradient_cuts_the_requests_in_flight() {
-    let rule = "limit: 100, algorithm: concurrency, adaptive: {controller: gradient, window: 250ms}";
+    let rule =
+        "limit: 100, algorithm: concurrency, adaptive: {controller: gradient, window: 250ms}";
     let scene = Scene::start(rule, HEALTHY).await;
     scene.traffic.wait_for_more(300).await;
     scene.behave(("x-delay-ms", "200"));
@@ -150,8 +156,10 @@ async fn the_agent_outlasts_the_server() {
 
 #[tokio::test]
 async fn errors_open_the_circuit_until_probes_succeed() {
-    let adaptive = "{target: {latency_p95: 60s}, trip: {error_rate: 50%}, window: 250ms, open_for: 1s}";
-    let scene = Scene::start(&format!("limit: 5000/s, adaptive: {adaptive}"), ("x-status", "500")).await;
+    let adaptive =
+        "{target: {latency_p95: 60s}, trip: {error_rate: 50%}, window: 250ms, open_for: 1s}";
+    let scene =
+        Scene::start(&format!("limit: 5000/s, adaptive: {adaptive}"), ("x-status", "500")).await;
     let reply = scene.reply_with(503).await;
     assert_eq!(reply.header("retry-after"), Some("1"));
     let problem: Value = reply.json();
@@ -201,6 +209,5 @@ async fn a_healthy_upstream_with_idle_gaps_is_refused_nothing() {
         assert_eq!(tally.of(200), 150, "{tally:?}");
         tokio::time::sleep(Duration::from_millis(400)).await;
     }
-    let reply = envoy.get("/").reply().await;
-    assert!(reply.header("ratelimit-policy").unwrap().contains(";q=1000;"), "{reply:?}");
+    envoy.wait_for_stat("wasmcustom.penstock.adaptive.api.limit", 1_000).await;
 }

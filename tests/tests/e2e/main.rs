@@ -1,5 +1,6 @@
 //! Every end-to-end test, in one program so that it is linked once.
 
+mod adaptive;
 mod dashboard;
 mod harness;
 mod rules;

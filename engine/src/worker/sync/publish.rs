@@ -25,6 +25,7 @@ const LONGEST_REASON: usize = 1_000;
 impl<H: Host> Worker<H> {
     /// Returns whether the other workers have something to take up.
     pub(super) fn publish(&mut self, reply: Reply, sent_at: Micros, now: Micros) -> bool {
+        self.publish_loads(&reply.loads, now);
         // A server without rules, as after losing its data, takes none away.
         let offered = reply.revision.zip(reply.rules);
         let outcome =
@@ -59,8 +60,6 @@ impl<H: Host> Worker<H> {
             };
             control.proxies = reply.proxies;
             control.key_budget = reply.key_budget;
-            control.loads.clone_from(&reply.loads);
-            control.loads_at = now;
             control.answered_at = sent_at;
         });
         // This worker has compiled the rules already.

@@ -47,7 +47,7 @@ impl<H: Host> Worker<H> {
                 forgotten: total.forgotten,
             },
             quota: QuotaHealth { breaker_open, ..total.quota },
-            adaptive: BTreeMap::new(),
+            adaptive: self.adaptive_statuses(now),
             balances: std::mem::take(&mut self.link.balances),
         }
     }
