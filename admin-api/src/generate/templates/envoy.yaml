@@ -18,7 +18,7 @@ admin:
 stats_config:
   stats_tags:
     - tag_name: rule
-      regex: '^wasmcustom\.penstock\.rule\.((.+)\.)[a-z_]+$'
+      regex: '^wasmcustom\.penstock\.(?:rule|adaptive)\.((.+)\.)[a-z_]+$'
     - tag_name: outcome
       regex: '^wasmcustom\.penstock\.(?:requests|rule\..+)(\.([a-z_]+))$'
 
