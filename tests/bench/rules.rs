@@ -25,7 +25,7 @@ pub fn rule(mut fields: Value) -> Value {
     }
     if fields["limit"].is_null() {
         fields["limit"] = json!("60/hour");
-        fields["burst"] = json!(10_000_000);
+        fields["burst"] = json!(5_000_000);
     }
     fields
 }
