@@ -287,6 +287,7 @@ impl World {
                     self.schedule(now + period, lane, Event::Tick);
                 }
                 Effect::Count { stat, by } => *self.stats.entry(stat).or_default() += by,
+                Effect::Gauge { stat, value } => drop(self.stats.insert(stat, value)),
                 Effect::Info(line) | Effect::Warn(line) => self.log.push(line),
             }
         }
