@@ -97,7 +97,8 @@ impl Server {
     }
 
     fn sync(&mut self, report: &Report) -> Reply {
-        let rejected = report.rejected.as_ref().map(|rejection| &rejection.revision);
+        self.lookups.retain(|lookup| report.balances.iter().all(|balance| balance.id != lookup.id));
+let rejected = report.rejected.as_ref().map(|rejection| &rejection.revision);
         let unseen = self.rules.as_ref().filter(|(revision, _)| {
             ![report.revision.as_ref(), rejected].contains(&Some(revision))
         });
@@ -113,7 +114,7 @@ impl Server {
                 .seen
                 .last_reset
                 .map_or(Vec::new(), |seen| self.resets[seen as usize..].to_vec()),
-            lookups: std::mem::take(&mut self.lookups),
+            lookups: self.lookups.clone(),
             proxies: self.proxies,
             key_budget: 100,
             ..Reply::default()
