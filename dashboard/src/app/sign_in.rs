@@ -45,7 +45,7 @@ pub fn screen() -> AnyView {
             _ => None,
         };
         let field = input("Token", &token.read(), move |typed| token.set(typed))
-            .hint("Or open the link that penstock serve printed when it started.")
+            .hint("Or open the link that `penstock serve` printed when it started.")
             .error(refusal.as_deref());
         let children = vec![
             shell::brand(),

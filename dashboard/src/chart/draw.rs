@@ -21,7 +21,7 @@ fn trace(line: &Line, top: f64, (width, height): (u32, u32), svg: &mut String) -
     let area = SVGBackend::with_string(svg, (width * FINE, height * FINE)).into_drawing_area();
     let last = line.values.len().saturating_sub(1).max(1) as f64;
     let mut chart = ChartBuilder::on(&area).build_cartesian_2d(0.0..last, 0.0..top).ok()?;
-    let fill = BLACK.mix(if line.filled { 0.11 } else { 0.0 });
+    let fill = BLACK.mix(if line.filled { 0.15 } else { 0.0 });
     for run in line.runs() {
         if let [alone] = run[..] {
             chart.plotting_area().draw(&Circle::new(alone, FINE, BLACK.filled())).ok()?;

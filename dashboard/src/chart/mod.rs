@@ -87,7 +87,8 @@ fn drawing(plot: &Plot, (width, height): (u32, u32)) -> AnyView {
     let value_tick = |value: f64| {
         placed("y-tick", "top", 1.0 - value / top, vec![text("", &plot.unit.show(value))])
     };
-    let (times, every) = plot.time_ticks(u64::from(width / 80), browser::utc_offset(plot.start));
+    let (times, every) =
+        plot.time_ticks(u64::from(width / 96).max(3), browser::utc_offset(plot.start));
     let time_tick = |time: u64| {
         let label = match every {
             ..60_000 => browser::second(time),

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use leptos::prelude::*;
 
-use super::{Class, Icon, div, icon, para, text, when};
+use super::{Class, Icon, div, icon, message, text, when};
 
 pub type OnText = Rc<dyn Fn(String)>;
 
@@ -260,8 +260,8 @@ impl Input {
 
     fn note(&self) -> AnyView {
         match &self.error {
-            Some(error) => para("error", error),
-            None => when(!self.hint.is_empty(), || para("hint", &self.hint)),
+            Some(error) => message("error", error),
+            None => when(!self.hint.is_empty(), || message("hint", &self.hint)),
         }
     }
 

@@ -65,6 +65,16 @@ pub fn para(class: Class, words: &str) -> AnyView {
     view! { <p class=class>{words.to_owned()}</p> }.into_any()
 }
 
+/// A message, in which words between backticks are set as code.
+pub fn message(class: Class, words: &str) -> AnyView {
+    if !words.matches('`').count().is_multiple_of(2) {
+        return para(class, words);
+    }
+    let part = |(index, part): (usize, &str)| text(["", "mono"][index % 2], part);
+    view! { <p class=class>{words.split('`').enumerate().map(part).collect::<Vec<_>>()}</p> }
+        .into_any()
+}
+
 pub fn heading(words: &str) -> AnyView {
     view! { <h2>{words.to_owned()}</h2> }.into_any()
 }
@@ -126,7 +136,8 @@ pub fn notice(level: Level, headline: &str, detail: &str, actions: Vec<AnyView>)
         Level::Warning => ("notice orange", Icon::Warning),
         Level::Error => ("notice red", Icon::Warning),
     };
-    let words = div("grow", [para("strong", headline), para("", detail)]);
+    let line = |class, words: &str| when(!words.is_empty(), || message(class, words));
+    let words = div("grow", [line("strong", headline), line("", detail)]);
     div(class, [icon(sign), words, div("row", actions)])
 }
 

@@ -2,6 +2,7 @@
 
 use penstock_protocol::{
     api::{AdaptivePoint, RuleActivity, Series},
+    rules::Thresholds,
     sync::Counts,
 };
 
@@ -122,13 +123,19 @@ pub fn adaptive_limit(series: &Series<AdaptivePoint>, in_flight: bool) -> Plot {
     }
 }
 
-pub fn adaptive_latency(series: &Series<AdaptivePoint>) -> Plot {
+/// Of several latency targets, the one drawn is the first of p95, p99 and mean.
+pub fn adaptive_latency(series: &Series<AdaptivePoint>, target: &Thresholds) -> Plot {
     let readings: [Reading<AdaptivePoint>; 3] = [
         ("p95", "blue", |point| point.signals.latency_p95_ms),
-        ("p99", "violet dashed", |point| point.signals.latency_p99_ms),
+        ("p99", "violet", |point| point.signals.latency_p99_ms),
         ("Mean", "grey", |point| point.signals.latency_mean_ms),
     ];
-    plot(series, Unit::Millis, &readings)
+    let mut plot = plot(series, Unit::Millis, &readings);
+    if let Some(target) = target.latency_p95.or(target.latency_p99).or(target.latency_mean) {
+        let values = vec![Some(target.as_micros() as f64 / 1_000.0); plot.steps()];
+        plot.lines.push(Line { name: "Target", tone: "orange dashed", filled: false, values });
+    }
+    plot
 }
 
 pub fn adaptive_load(series: &Series<AdaptivePoint>) -> Plot {

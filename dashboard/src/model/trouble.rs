@@ -34,7 +34,7 @@ pub fn of_fleet(fleet: &FleetHealth) -> Vec<Trouble> {
         (
             fleet.forgetting,
             "had to forget live keys",
-            "The table is full, so some counts restart early. Raise max_keys in the filter's \
+            "The table is full, so some counts restart early. Raise `max_keys` in the filter's \
              configuration.",
         ),
         (
@@ -84,7 +84,7 @@ pub fn untrusted_hop(keys: &[KeyActivity], activity: &Activity) -> Option<Troubl
                 rule.name
             ),
             fix: "If that is a load balancer, all its clients share one limit. Have Envoy trust \
-                  its hop: set xff_num_trusted_hops, or pass --trusted-hops to penstock envoy-config.",
+                  its hop: set `xff_num_trusted_hops`, or run `penstock envoy-config --trusted-hops 1`.",
         })
     })
 }

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use leptos::prelude::*;
+use penstock_engine::rules::describe_limit;
 use penstock_protocol::{
     api::Failure,
     explain::{Explanation, KeyExplanation, Reply, RuleExplanation},
@@ -93,18 +94,13 @@ fn explained(explanation: &Explanation) -> AnyView {
         count => counted(count, "rule applies", "rules apply"),
     };
     let (level, fate) = match explanation.reply.status {
-        200 => (Level::Done, "a client that has used nothing yet is let through".to_owned()),
-        status => (Level::Warning, format!("even a first request is refused with {status}")),
+        200 => (Level::Done, "A client that has used nothing yet is let through.".to_owned()),
+        status => (Level::Warning, format!("Even a first request is refused, with {status}.")),
     };
-    let verdict = notice(
-        level,
-        &format!("{count}: {fate}"),
-        &format!("Rules see the path as {}", explanation.path),
-        Vec::new(),
-    );
+    let verdict = notice(level, &format!("{count} to {}", explanation.path), &fate, Vec::new());
     let (shown, pager) = paged(&others);
     let rows =
-        shown.iter().map(|rule| vec![rule_link(&rule.name), text("muted wrap", &rule.reason)]);
+        shown.iter().map(|rule| vec![rule_link(&rule.name), message("muted wrap", &rule.reason)]);
     let others =
         table("Rules that do not apply", &[("Rule", "w-name"), ("Why not", "")], rows.collect());
     let reply = &explanation.reply;
@@ -131,17 +127,18 @@ fn applied(rule: &RuleExplanation) -> AnyView {
             }
             None => label,
         };
+        let limit = key.limit.parse().map_or_else(|_| key.limit.clone(), describe_limit);
         let by =
             key.by_override.map(|index| format!(", by override {}", index + 1)).unwrap_or_default();
         facts(vec![
             ("Key", label),
-            ("Limit", text("", &format!("{}{by}", key.limit))),
+            ("Limit", text("", &format!("{limit}{by}"))),
             ("Cost", text("", &exact(key.cost))),
         ])
     };
     let refusal = |reply: &Reply| folded("The reply once the limit is used up", false, wire(reply));
     let body = [
-        when(!rule.reason.is_empty(), || para("muted wrap", &rule.reason)),
+        when(!rule.reason.is_empty(), || message("muted wrap", &rule.reason)),
         all(rule.keys.iter().map(bucket).collect::<Vec<_>>()),
         rule.refusal.as_ref().map_or_else(nothing, refusal),
     ];

@@ -84,10 +84,12 @@ fn is_in_force(number: u64) -> bool {
 
 fn line(entry: &HistoryEntry, chosen: Option<u64>) -> AnyView {
     let href = app().route.get().with("revision", &entry.number.to_string()).href();
+    let note = if entry.note.is_empty() { String::new() } else { format!(": {}", entry.note) };
+    let headline = format!("{}{note}", entry.summary);
     let origin = format!("{} · {}", entry.author, browser::moment(entry.at_ms));
     let children = [
         text("revision-number", &entry.number.to_string()),
-        div("grow", [clipped("", &entry.summary), clipped("muted small", &origin)]),
+        div("grow", [clipped("", &headline), clipped("muted small", &origin)]),
         when(is_in_force(entry.number), || badge("teal", "In force")),
     ];
     link(if chosen == Some(entry.number) { "revision chosen" } else { "revision" }, href, children)

@@ -58,18 +58,22 @@ fn first_steps() -> AnyView {
                 "Select the text to copy it"
             });
         });
-        card(name, vec![copy], div("padded stack close", [para("muted", advice), listing(source)]))
+        card(
+            name,
+            vec![copy],
+            div("padded stack close snippet", [message("muted", advice), listing(source)]),
+        )
     };
     let waiting =
         "A proxy appears here a second after it starts. It calls this server; nothing dials Envoy.";
     let new = "Write the filter and a complete configuration, then start Envoy with the proxy token \
-               that penstock serve made or was given.";
-    let existing = "Put this before the router in http_filters, and add a cluster named penstock that \
-                    leads to this server. For Istio and Envoy Gateway, see penstock envoy-config --format.";
+               that `penstock serve` made or was given.";
+    let existing = "Put this before the router in `http_filters`, and add a cluster named `penstock` that \
+                    leads to this server. For Istio and Envoy Gateway, see `penstock envoy-config --help`.";
     all([
         notice(Level::Info, "Waiting for the first report", waiting, Vec::new()),
         div(
-            "pair top",
+            "stack steps",
             [
                 snippet("Start a new Envoy", new, NEW_ENVOY),
                 snippet("Or add it to yours", existing, EXISTING_ENVOY),
@@ -100,8 +104,8 @@ fn list(proxies: &[Proxy]) -> AnyView {
     found.sort_by_key(|proxy| (state(proxy).0, &proxy.group, &proxy.node));
     let columns = [
         ("Proxy", ""),
-        ("State", "w-m"),
-        ("Revision", "number"),
+        ("State", "w-state"),
+        ("Revision", "number wide"),
         ("Last report", "number w-m wide"),
         ("Requests", "number w-m roomy"),
         ("Keys in the table", "trend w-l wide"),
@@ -125,7 +129,7 @@ fn row(proxy: &Proxy) -> Vec<AnyView> {
     let known_for = duration(proxy.last_seen_ms.saturating_sub(proxy.first_seen_ms));
     let rejection =
         proxy.rejected.as_ref().filter(|_| !proxy.current).map_or_else(nothing, |rejected| {
-            para(
+            message(
                 "error",
                 &format!("Refused revision {}: {}", rejected.revision.number, rejected.reason),
             )

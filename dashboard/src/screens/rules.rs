@@ -76,9 +76,9 @@ fn toolbar() -> AnyView {
         }
     };
     let editable = app().can_edit_rules.get();
-    let file = button(if editable { "Import or edit YAML" } else { "View YAML" });
+    let file = button(if editable { "Import / YAML" } else { "View YAML" });
     div(
-        "row",
+        "row toolbar",
         [
             search_box("Search rules"),
             order.bare().select(&ORDERS),

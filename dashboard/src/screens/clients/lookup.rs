@@ -39,16 +39,23 @@ pub fn panel() -> AnyView {
     };
     let call = move || chosen.read().as_ref().map(|client| api::post("/keys/lookup", client));
     repeat(Pace::Seconds(2), Box::new(call), Box::new(store));
-    Effect::new(move || match chosen.read().is_some() {
-        true => window().scroll_to_with_x_and_y(0.0, 0.0),
-        false => found.set(None),
+    // Another client's buttons must not linger while the new one is looked up.
+    Effect::new(move || {
+        let chosen = chosen.get();
+        let shown = untrack(|| Some(actions::reference(&found.get()?.ok()?.key)));
+        if shown != chosen {
+            found.set(None);
+            window().scroll_to_with_x_and_y(0.0, 0.0);
+        }
     });
     let result = live(move || match &*found.read() {
         Some(Ok(state)) => standing(state),
         Some(Err(failure)) => {
             div("padded", [notice(Level::Error, "", &failure.detail, Vec::new())])
         }
-        None => nothing(),
+        None => {
+            when(chosen.read().is_some(), || div("card-foot", [text("", "Asking the proxies…")]))
+        }
     });
     card("Look up a client", Vec::new(), all([search(found), result]))
 }

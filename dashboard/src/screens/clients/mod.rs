@@ -87,7 +87,7 @@ pub enum Columns {
 pub fn ranking(top: Option<&TopKeys>, which: Columns) -> AnyView {
     let Some(top) = top else { return loading() };
     if top.keys.is_empty() {
-        let advice = format!("No rule has counted such a client in {}.", range_words());
+        let advice = format!("None to list for {}.", range_words());
         return empty("No clients", &advice, Vec::new());
     }
     let full = which == Columns::Full;

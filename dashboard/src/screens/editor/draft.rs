@@ -208,6 +208,6 @@ impl Editor {
 
     /// The problem at `path`, for rows whose inputs have no room for it.
     pub fn error_line(self, path: &str) -> AnyView {
-        self.problem(path).map_or_else(nothing, |problem| para("error", &problem))
+        self.problem(path).map_or_else(nothing, |problem| message("error", &problem))
     }
 }

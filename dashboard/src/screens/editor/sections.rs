@@ -172,7 +172,7 @@ fn allowance(editor: Editor) -> Vec<AnyView> {
     let (algorithm, fleet) = (editor.get("algorithm"), editor.get("scope") == "fleet");
     let limit = match &*algorithm {
         "concurrency" => editor.line("Limit", "limit", "e.g. 20", "Requests in flight at once."),
-        _ => editor.line("Limit", "limit", "e.g. 100/min", "Such as 10/s, 5/30s or 50k/day."),
+        _ => editor.line("Limit", "limit", "e.g. 100/min", "10/s, 5/30s, 50k/day…"),
     };
     let exact = editor
         .input("Exact", "exact")
@@ -214,9 +214,9 @@ fn allowance(editor: Editor) -> Vec<AnyView> {
 fn refusal(editor: Editor, form: &Form) -> Vec<AnyView> {
     let usual_wait = if form.get("algorithm") == "leaky_bucket" { "1s" } else { "No wait" };
     let main = [
-        editor.line("Wait up to", "max_delay", usual_wait, "For its turn, such as 500ms."),
+        editor.line("Wait up to", "max_delay", usual_wait, "For its turn: 500ms, 2s…"),
         editor.line("Then refuse with status", "response.status", "429", ""),
-        editor.line("And ban for", "ban", "No ban", "Such as 15m."),
+        editor.line("And ban for", "ban", "No ban", "30s, 15m, 1h…"),
     ];
     let header = |(index, (name, value)): (usize, &(String, String))| {
         let name = input("Reply header name", name, move |text| {

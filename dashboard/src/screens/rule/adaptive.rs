@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use penstock_protocol::{
     api::{AdaptivePoint, AdaptiveState, Series},
-    rules::Algorithm,
+    rules::{Algorithm, Rule},
     sync::Circuit,
 };
 
@@ -29,27 +29,43 @@ pub fn panel(name: String, rule: Current) -> AnyView {
     let states: Polled<Vec<AdaptiveState>> = poll(Pace::Seconds(2), move || {
         api::get("/adaptive").with("rule", &name.read_value()).with("group", &app().param("group"))
     });
-    let in_flight =
-        move || rule.read().as_ref().is_some_and(|it| it.algorithm == Some(Algorithm::Concurrency));
-    let graph = |name, of: fn(&Series<AdaptivePoint>, bool) -> Plot| {
-        let plot = Memo::new(move |_| {
-            series.read().as_ref().map(|it| of(it, in_flight())).unwrap_or_default()
+    let graph = |name, of: fn(&Series<AdaptivePoint>, &Rule) -> Plot| {
+        let plot = Memo::new(move |_| match (&*series.read(), &*rule.read()) {
+            (Some(series), Some(rule)) => of(series, rule),
+            _ => Plot::default(),
         });
         card(name, vec![live(move || legend(&plot.read()))], chart(name, "medium", plot, nothing()))
     };
     let signals = [
-        graph("Latency", |series, _| traffic::adaptive_latency(series)),
+        graph("Latency", |series, rule| {
+            let target = rule.adaptive.as_ref().map(|adaptive| adaptive.target);
+            traffic::adaptive_latency(series, &target.unwrap_or_default())
+        }),
         graph("Errors and load", |series, _| traffic::adaptive_load(series)),
     ];
     let proxies = live(move || {
-        let unit = if in_flight() { Unit::Count } else { Unit::PerSecond };
+        let unit = if rule.read().as_ref().is_some_and(counts_in_flight) {
+            Unit::Count
+        } else {
+            Unit::PerSecond
+        };
         states
             .read()
             .as_deref()
             .filter(|states| !states.is_empty())
             .map_or_else(nothing, |states| standing(states, unit))
     });
-    all([graph("Limit on each proxy", traffic::adaptive_limit), div("pair", signals), proxies])
+    all([
+        graph("Limit on each proxy", |series, rule| {
+            traffic::adaptive_limit(series, counts_in_flight(rule))
+        }),
+        div("pair", signals),
+        proxies,
+    ])
+}
+
+fn counts_in_flight(rule: &Rule) -> bool {
+    rule.algorithm == Some(Algorithm::Concurrency)
 }
 
 fn standing(states: &[AdaptiveState], unit: Unit) -> AnyView {

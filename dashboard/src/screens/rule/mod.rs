@@ -53,7 +53,14 @@ pub fn screen(name: String) -> AnyView {
         true => untrack(|| adaptive::panel(name.get_value(), rule)),
         false => untrack(|| tuner::panel(name.get_value(), rule)),
     });
-    let top_clients = live(move || clients::ranking(top.read().as_ref(), clients::Columns::OfRule));
+    let top_clients = live(move || match &*rule.read() {
+        Some(rule) if rule.key.is_empty() => empty(
+            "One count for all",
+            "This rule has no key, so it does not tell clients apart.",
+            Vec::new(),
+        ),
+        _ => clients::ranking(top.read().as_ref(), clients::Columns::OfRule),
+    });
     let details = live(move || rule.read().as_ref().map_or_else(nothing, details));
     let body = vec![
         live(move || rule.read().as_ref().map_or_else(missing, header)),
@@ -80,7 +87,7 @@ fn header(rule: &Rule) -> AnyView {
     let copy = app().route.read().to(Screen::New).with("from", &rule.name).href();
     let tools = [
         mode_switch(rule),
-        when(editable, || button("Duplicate").icon(Icon::Copy).to(copy)),
+        when(editable, || button("Duplicate").icon(Icon::Copy).class("wide").to(copy)),
         open.to(app().href(Screen::Edit(rule.name.clone()))),
     ];
     div("card padded row", [words, div("row", tools)])

@@ -94,7 +94,9 @@ fn tuner(
         div("limit-track", [placed("limit-line", "left", scale.place_of(count), Vec::new())]),
     ];
 
-    let number = input(&format!("Limit per {period}"), &written, move |text| typed.set(Some(text)));
+    let words = describe_limit(Limit::Rate { count: 1, period });
+    let number =
+        input(&words.replacen('1', "Limit", 1), &written, move |text| typed.set(Some(text)));
     let verdict = [
         number.error(parsed.as_ref().err().map(String::as_str)).line(),
         announced("", estimate(&top.keys, basis, count, window)),
