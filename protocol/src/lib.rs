@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod config;
+pub mod document;
 pub mod explain;
 pub mod quota;
 pub mod rules;

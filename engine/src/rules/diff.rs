@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use penstock_protocol::rules::{Diff, FieldChange, Rule, RuleChange, RuleFile, RuleSentence};
+use penstock_protocol::{
+    document::{Document, Kind, Node},
+    rules::{Diff, FieldChange, Rule, RuleChange, RuleFile, RuleSentence},
+};
 use serde::Serialize;
 
-use super::{
-    describe,
-    document::{Document, Kind, Node},
-    write::on_one_line,
-};
+use super::{describe, write::on_one_line};
 
 /// A list with more entries than this shows only those that differ, and no more of them than this.
 const SHOWN: usize = 10;

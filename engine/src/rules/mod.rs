@@ -3,7 +3,6 @@
 mod check;
 mod describe;
 mod diff;
-mod document;
 mod parse;
 mod write;
 
@@ -11,15 +10,12 @@ pub use check::{check, check_config, check_name, check_rule, whole_value_regex};
 pub use describe::{describe, describe_fully, describe_limit, describe_match};
 pub use diff::{diff, restarts_counts};
 pub use parse::{is_filter_config, parse, parse_config, parse_rule, read};
-pub use penstock_protocol::rules::{Diff, Problem, Problems};
+pub use penstock_protocol::{
+    document::MAX_FILE_BYTES,
+    rules::{Diff, Problem, Problems},
+};
 pub use write::to_yaml;
 
-/// The largest rule file, with its aliases written out.
-pub const MAX_FILE_BYTES: usize = 16 << 20;
-/// The most names and values in a file, with its aliases written out.
-pub const MAX_VALUES: usize = 2_000_000;
-/// The deepest nesting. The language itself needs 10 levels.
-pub const MAX_DEPTH: usize = 16;
 pub const MAX_RULES: usize = 10_000;
 /// In all the rules of a file.
 pub const MAX_OVERRIDES: usize = 200_000;

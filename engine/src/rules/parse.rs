@@ -2,34 +2,32 @@
 
 use penstock_protocol::{
     config::FilterConfig,
+    document::{Document, Kind, Node},
     rules::{Problem, Problems, Rule, RuleFile},
 };
 use serde::de::DeserializeOwned;
 
-use super::{
-    MAX_OVERRIDES, MAX_PROBLEMS, MAX_RULES, check, check_config, check_rule,
-    document::{Document, Kind, Node},
-};
+use super::{MAX_OVERRIDES, MAX_PROBLEMS, MAX_RULES, check, check_config, check_rule};
 
 /// Reads and checks a rule file.
 pub fn parse(text: &str) -> Result<RuleFile, Problems> {
-    read_checked(text, check)
+    read_checked(text, |root| root.read_file(), check)
 }
 
 /// Reads and checks the filter's configuration.
 pub fn parse_config(text: &str) -> Result<FilterConfig, Problems> {
-    read_checked(text, check_config)
+    read_checked(text, |root| root.read_config(), check_config)
 }
 
 /// Reads and checks one rule. Paths start inside it: `match.paths[0]`.
 pub fn parse_rule(text: &str) -> Result<Rule, Problems> {
-    read_checked(text, check_rule)
+    read_checked(text, |root| root.read_rule(""), check_rule)
 }
 
 /// Reads any type as leniently as a rule file, and checks nothing further. The type must not ask
 /// what a scalar is, as `flatten`, `untagged` and `serde_json::Value` do: every scalar is text.
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problems> {
-    read_checked(text, |_| Vec::new())
+    read_checked(text, |root| root.read(""), |_| Vec::new())
 }
 
 /// Whether the text has a field that only the filter's configuration has.
@@ -39,13 +37,14 @@ pub fn is_filter_config(text: &str) -> bool {
     ["admin", "group", "max_keys"].iter().any(has)
 }
 
-fn read_checked<T: DeserializeOwned>(
+fn read_checked<T>(
     text: &str,
+    read: fn(Node) -> Result<T, Problem>,
     check: fn(&T) -> Vec<Problem>,
 ) -> Result<T, Problems> {
     let document = Document::new(text)?;
     let root = root(&document)?;
-    let value = root.read("").map_err(|first| with_other_rules(first, root))?;
+    let value = read(root).map_err(|first| with_other_rules(first, root))?;
     match check(&value) {
         problems if problems.is_empty() => Ok(value),
         problems => Err(Problems(problems.into_iter().map(|one| document.locate(one)).collect())),
@@ -81,7 +80,7 @@ fn with_other_rules(mut first: Problem, root: Node) -> Problems {
         if problems.len() == MAX_PROBLEMS {
             break;
         }
-        let problem = rule.read::<Rule>(&format!("rules[{index}]")).err();
+        let problem = rule.read_rule(&format!("rules[{index}]")).err();
         problems.extend(problem.filter(|problem| problems.first() != Some(problem)));
     }
     Problems(problems)

@@ -1,9 +1,8 @@
 //! Writes rules as a person would: short lists and overrides on one line.
 
+use penstock_protocol::document::{Document, Kind, Node};
 use serde::{Serialize, Serializer};
 use serde_saphyr::{FlowMap, FlowSeq};
-
-use super::document::{Document, Kind, Node};
 
 /// The most text, in bytes, that is gathered on one line.
 const LINE: usize = 60;

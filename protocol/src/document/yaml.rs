@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use penstock_protocol::rules::quoted;
+use crate::rules::quoted;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError};
 
 use super::{Document, Fault, Kind, MAX_FILE_BYTES, MAX_VALUES};

@@ -1,7 +1,8 @@
 //! Reads serde types from a document, the way people write them: one bare value for a list, any
 //! scalar for text, and any case or separator in the name of a field or a choice.
 
-use penstock_protocol::rules::{Problem, parse_count, quoted};
+use crate::config::FilterConfig;
+use crate::rules::{Problem, Rule, RuleFile, parse_count, quoted};
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Deserializer, Error as _, Expected, MapAccess, SeqAccess,
     Unexpected, Visitor, value::StrDeserializer,
@@ -14,6 +15,24 @@ use super::{
 };
 
 impl<'a> Node<'a> {
+    // These three are not generic, so that their code is made in this crate, which the filter
+    // builds for size.
+
+    #[inline(never)]
+    pub fn read_file(self) -> Result<RuleFile, Problem> {
+        self.read("")
+    }
+
+    #[inline(never)]
+    pub fn read_config(self) -> Result<FilterConfig, Problem> {
+        self.read("")
+    }
+
+    #[inline(never)]
+    pub fn read_rule(self, path: &str) -> Result<Rule, Problem> {
+        self.read(path)
+    }
+
     /// Reads the value that stands at `path`.
     pub fn read<T: DeserializeOwned>(self, path: &str) -> Result<T, Problem> {
         T::deserialize(self).map_err(|error| {

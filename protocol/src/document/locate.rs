@@ -1,6 +1,6 @@
 //! Finds the line and column of a problem.
 
-use penstock_protocol::rules::Problem;
+use crate::rules::Problem;
 
 use super::{Document, Node, same_word};
 

@@ -9,9 +9,14 @@ mod yaml;
 
 use std::collections::BTreeSet;
 
-use penstock_protocol::rules::Problem;
+use crate::rules::Problem;
 
-use super::{MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES};
+/// The largest rule file, with its aliases written out.
+pub const MAX_FILE_BYTES: usize = 16 << 20;
+/// The most names and values in a file, with its aliases written out.
+const MAX_VALUES: usize = 2_000_000;
+/// The deepest nesting. The language itself needs 10 levels.
+const MAX_DEPTH: usize = 16;
 
 pub struct Document<'source> {
     source: &'source str,

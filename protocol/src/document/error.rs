@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use penstock_protocol::rules::{closest, quoted};
+use crate::rules::{closest, quoted};
 use serde::de::{self, Expected, Unexpected};
 
 use super::Node;
