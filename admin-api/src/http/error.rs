@@ -82,6 +82,12 @@ pub async fn as_problem(response: Response) -> Response {
     Error::new(status, detail).into_response()
 }
 
+impl From<crate::quota::Unavailable> for Error {
+    fn from(error: crate::quota::Unavailable) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal {

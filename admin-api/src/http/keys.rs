@@ -3,10 +3,11 @@
 use std::{collections::HashMap, sync::Arc};
 
 use axum::{Json, extract::State};
-use penstock_engine::key::hash_of;
+use penstock_engine::{key::hash_of, policy::quota_of};
 use penstock_protocol::{
+    Fingerprint,
     api::{Ban, Key, KeyBalance, KeyRef, KeyState, NewBan, Proxy},
-    rules::{Rule, Scope, Span},
+    rules::{Limit, Rule, Scope, Span},
     sync::{Balance, Target},
 };
 
@@ -37,8 +38,12 @@ pub async fn look_up_key(
     let key = resolve(&app, &edition, wanted).await?;
     let (balances, unanswered) = match edition.rule(&key.rule) {
         Some(rule) if rule.effective_scope() == Scope::Fleet => {
-            // FLEET-LOOKUP
-            (Vec::new(), 0)
+            match edition.quota_for(rule, key.fingerprint, app.db.secret) {
+                Some(quota) => {
+                    (vec![shown(app.core.quota.balance(&quota, key.fingerprint).await?)], 0)
+                }
+                None => (Vec::new(), 0),
+            }
         }
         rule => ask_proxies(&app, rule, &key).await,
     };
@@ -112,16 +117,9 @@ async fn resolve(app: &App, edition: &Edition, wanted: KeyRef) -> Result<Key> {
     let unknown =
         |rule: &str| Error::not_found(format!("there is no saved rule {rule:.64}")).at("rule");
     let (fingerprint, hint) = match (fingerprint, edition.rule(&rule)) {
-        (Some(_), _) if !values.is_empty() => {
-            return Err(Error::invalid("key", "give the key or its fingerprint, not both"));
-        }
-        (Some(fingerprint), _) => (fingerprint, String::new()),
-        (None, None) => return Err(unknown(&rule)),
-        (None, Some(rule)) => {
-            let hashed = hash_of(&rule.key, &edition.file.settings, &values);
-            let (hash, label) = hashed.map_err(|error| Error::invalid("key", error))?;
-            (hash.seal(app.db.secret), label)
-        }
+        (_, Some(rule)) => fingerprint_of(app, edition, rule, &values, fingerprint)?,
+        (Some(fingerprint), None) if values.is_empty() => (fingerprint, String::new()),
+        (_, None) => return Err(unknown(&rule)),
     };
     let recall = move |ledger: &mut Ledger, _| {
         let label = ledger.label(&rule, fingerprint).map_or(hint, str::to_owned);
@@ -136,12 +134,32 @@ async fn resolve(app: &App, edition: &Edition, wanted: KeyRef) -> Result<Key> {
     }
 }
 
+/// The fingerprint of a key named either way, and its label if the values tell it.
+pub(super) fn fingerprint_of(
+    app: &App,
+    edition: &Edition,
+    rule: &Rule,
+    values: &[String],
+    fingerprint: Option<Fingerprint>,
+) -> Result<(Fingerprint, String)> {
+    match fingerprint {
+        Some(fingerprint) if values.is_empty() => Ok((fingerprint, String::new())),
+        Some(_) => Err(Error::invalid("key", "give the key or its fingerprint, not both")),
+        None => {
+            let hashed = hash_of(&rule.key, &edition.file.settings, values);
+            let (hash, label) = hashed.map_err(|error| Error::invalid("key", error))?;
+            Ok((hash.seal(app.db.secret), label))
+        }
+    }
+}
+
 /// Proxies hear of a fleet rule's reset too, so that they drop a refusal that they remember.
 async fn reset(app: &App, edition: &Edition, key: Key, caller: Arc<Caller>) -> Result<()> {
-    if let Some(_rule) =
-        edition.rule(&key.rule).filter(|rule| rule.effective_scope() == Scope::Fleet)
+    if let Some(rule) = edition.rule(&key.rule).filter(|rule| rule.effective_scope() == Scope::Fleet)
+        // All of a rule's limits share one bucket, so any of them names it.
+        && let Some(quota) = quota_of(rule, Limit::Count(0), None)
     {
-        // FLEET-RESET
+        app.core.quota.reset(&quota, key.fingerprint).await?;
     }
     Ok(app.blocking(move |app| app.bans.reset(&key, caller.acting())).await?)
 }

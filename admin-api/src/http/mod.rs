@@ -14,6 +14,7 @@ mod rules;
 mod session;
 mod site;
 mod sync;
+mod take;
 
 use std::time::Duration;
 
@@ -74,6 +75,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(keys::ban_key))
         .routes(routes!(keys::unban_key))
         .routes(routes!(keys::list_bans))
+        .routes(routes!(take::take))
         .routes(routes!(proxies::list_proxies))
         .routes(routes!(proxies::list_adaptive))
         .routes(routes!(proxies::list_loads))

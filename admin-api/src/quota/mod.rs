@@ -4,6 +4,7 @@
 //! store, which applies the engine's algorithms atomically on its own clock.
 
 mod check;
+mod direct;
 mod embedded;
 mod metrics;
 mod options;
@@ -23,6 +24,7 @@ use prometheus_client::registry::Registry;
 
 pub use self::{
     check::{BadCall, MAX_CALL_BYTES},
+    direct::Unavailable,
     options::Options,
 };
 use self::{embedded::EmbeddedStore, metrics::Metrics, options::RedisOptions, redis::RedisStore};

@@ -2,9 +2,11 @@ use std::{collections::HashMap, slice, sync::OnceLock};
 
 use axum::body::Bytes;
 use parking_lot::Mutex;
+use penstock_engine::{key::KeyHash, policy::CompiledRule};
 use penstock_protocol::{
     Fingerprint,
     api::Role,
+    quota::Quota,
     rules::{Rule, RuleFile, Settings},
     sync::Revision,
 };
@@ -22,6 +24,7 @@ pub struct Edition {
     texts: Vec<String>,
     by_group: Mutex<HashMap<String, Bytes>>,
     without_secrets: OnceLock<RuleFile>,
+    compiled: Mutex<HashMap<String, CompiledRule>>,
 }
 
 impl Edition {
@@ -38,8 +41,18 @@ impl Edition {
             texts: file.rules.iter().map(serde_json::to_string).collect::<Result<_, _>>()?,
             by_group: Mutex::default(),
             without_secrets: OnceLock::new(),
+            compiled: Mutex::default(),
             file,
         })
+    }
+
+    /// The limit that a key gets when no request is at hand. None: unlimited.
+    pub fn quota_for(&self, rule: &Rule, key: Fingerprint, secret: Fingerprint) -> Option<Quota> {
+        let mut compiled = self.compiled.lock();
+        let compile = || CompiledRule::new(rule, &self.file.settings);
+        let rule = compiled.entry(rule.name.clone()).or_insert_with(compile);
+        let choice = rule.limit_for_key(KeyHash::unseal(key, secret), Some(secret));
+        Some(rule.tier(choice)?.quota.clone())
     }
 
     /// None until rules are first saved.

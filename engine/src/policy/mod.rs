@@ -16,7 +16,7 @@ use self::overrides::Overrides;
 pub use self::{
     cost::parse_cost,
     overrides::Choice,
-    tier::{Tier, quota_for_key, quota_of},
+    tier::{Tier, quota_of},
 };
 use crate::{
     adaptive::Tuning,
@@ -123,7 +123,7 @@ impl Policy {
 }
 
 impl CompiledRule {
-    fn new(rule: &Rule, settings: &Settings) -> Self {
+    pub fn new(rule: &Rule, settings: &Settings) -> Self {
         let (tiers, overrides) = Overrides::compile(rule, settings);
         Self {
             name: rule.name.clone(),

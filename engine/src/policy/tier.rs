@@ -3,14 +3,12 @@
 use std::{cell::Cell, collections::BTreeSet};
 
 use penstock_protocol::{
-    Fingerprint,
     quota::{Calendar, Quota},
-    rules::{Algorithm, Limit, Period, Rule, Scope, Settings},
+    rules::{Algorithm, Limit, Period, Rule, Scope},
 };
 use siphasher::sip::SipHasher13;
 
-use super::overrides::Overrides;
-use crate::{algorithm::Frame, key::KeyHash, time::Micros};
+use crate::{algorithm::Frame, time::Micros};
 
 #[derive(Debug)]
 pub struct Tier {
@@ -42,18 +40,6 @@ impl Tier {
 /// One of a rule's limits as a quota. None: unlimited.
 pub fn quota_of(rule: &Rule, limit: Limit, burst: Option<u64>) -> Option<Quota> {
     quota_in_edition(rule, limit, burst, edition(rule))
-}
-
-/// The quota that a key gets when no request is at hand. None: unlimited.
-pub fn quota_for_key(
-    rule: &Rule,
-    settings: &Settings,
-    key: Fingerprint,
-    secret: Fingerprint,
-) -> Option<Quota> {
-    let (tiers, overrides) = Overrides::compile(rule, settings);
-    let choice = overrides.choose(&tiers, None, KeyHash::unseal(key, secret), Some(secret));
-    tiers.into_iter().nth(choice.tier?).map(|tier| tier.quota)
 }
 
 pub(super) fn quota_in_edition(

@@ -15,6 +15,7 @@
 //! | `PUT /rules/{name}` | editor | a rule (another `name` renames it); as above | [`Saved`] |
 //! | `PATCH /rules/{name}` | editor | a JSON merge patch; [`EditQuery`] | [`Saved`] |
 //! | `DELETE /rules/{name}` | editor | [`EditQuery`] | [`Saved`] |
+//! | `POST /rules/{name}/take` | proxy | [`Spend`] | [`Spent`] |
 //! | `GET /history` | viewer | [`PageQuery`] | [`HistoryEntry`] list, newest first |
 //! | `GET /history/{number}` | viewer | | [`HistoryDetail`] |
 //! | `POST /history/{number}/rollback` | editor | [`EditQuery`]; `If-Match` | [`Saved`] |
@@ -56,6 +57,7 @@ mod history;
 mod keys;
 mod proxies;
 mod series;
+mod take;
 
 pub use access::*;
 pub use failure::*;
@@ -63,6 +65,7 @@ pub use history::*;
 pub use keys::*;
 pub use proxies::*;
 pub use series::*;
+pub use take::*;
 
 pub const BASE: &str = "/api/v1";
 

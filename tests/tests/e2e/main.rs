@@ -2,5 +2,6 @@
 
 mod adaptive;
 mod dashboard;
+mod fleet;
 mod harness;
 mod rules;
