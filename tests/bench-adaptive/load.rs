@@ -17,6 +17,9 @@ use tokio::{
 /// An answer to `HEAD` ends with its headers, so no HTTP library need share the two cores.
 const REQUEST: &[u8] = b"HEAD / HTTP/1.1\r\nhost: api\r\n\r\n";
 
+/// Twice what the upstream can hold. More means that the machine is not keeping up.
+const MOST_IN_FLIGHT: usize = 1_300;
+
 /// A response with status 200.
 #[derive(Clone, Copy)]
 pub struct Answer {
@@ -30,15 +33,19 @@ pub async fn offer(proxies: &[SocketAddr], rate: f64, length: Duration) -> Vec<A
     let mut random = fastrand::Rng::with_seed(1);
     let (mut requests, mut answers) = (JoinSet::new(), Vec::new());
     let start = Instant::now();
-    let mut next = start;
+    let (mut next, mut unsent) = (start, 0);
     while next < start + length {
         let pool = pools[random.usize(..pools.len())].clone();
-        requests.spawn(async move {
-            let sent = Instant::now();
-            let is_served = pool.call().await.expect("an answer from Envoy");
-            let (at, latency) = (start.elapsed().as_secs_f64(), sent.elapsed().as_secs_f64());
-            is_served.then_some(Answer { at, latency_ms: 1e3 * latency })
-        });
+        if requests.len() < MOST_IN_FLIGHT {
+            requests.spawn(async move {
+                let sent = Instant::now();
+                let is_served = pool.call().await.expect("an answer from Envoy");
+                let (at, latency) = (start.elapsed().as_secs_f64(), sent.elapsed().as_secs_f64());
+                is_served.then_some(Answer { at, latency_ms: 1e3 * latency })
+            });
+        } else {
+            unsent += 1;
+        }
         while let Some(done) = requests.try_join_next() {
             answers.extend(done.expect("a request that ran"));
         }
@@ -46,6 +53,9 @@ pub async fn offer(proxies: &[SocketAddr], rate: f64, length: Duration) -> Vec<A
         if next > Instant::now() {
             sleep_until(next).await;
         }
+    }
+    if unsent > 0 {
+        eprintln!("The machine fell behind, and {unsent} requests of the next row were not sent");
     }
     answers
 }

@@ -4,4 +4,5 @@ mod circuit;
 mod overload;
 mod restraint;
 mod signals;
+mod worker;
 mod world;

@@ -1,9 +1,8 @@
 //! Each kind of signal, and what counts towards it.
 
-use penstock_engine::adaptive::Response;
 use penstock_protocol::sync::Load;
 
-use crate::world::{MS, Memory, SECOND, Upstream, World, monitor, parse};
+use crate::world::{MS, SECOND, Upstream, World};
 
 #[test]
 fn load_holds_cpu_under_its_target() {
@@ -89,25 +88,4 @@ fn the_status_gives_the_signals_and_the_reason() {
     world.run(60 * SECOND);
     let idle = world.status().signals;
     assert_eq!((idle.rate, idle.latency_p95_ms, idle.error_rate), (Some(0.0), None, None));
-}
-
-#[test]
-fn clients_that_leave_count_only_if_they_waited_too_long() {
-    let limit_when_they_leave_after = |wait: u64| {
-        let rule = parse("limit: 900/s, adaptive: {target: {latency_p95: 100ms, error_rate: 5%}}");
-        let (mut monitor, memory) = (monitor(&rule), Memory::default());
-        for now in (1..100).map(|tick| SECOND + tick * 50 * MS) {
-            for request in 0..40 {
-                monitor.admitted(now);
-                match request % 2 {
-                    0 => monitor.answered(now, now + MS, Response::default()),
-                    _ => monitor.abandoned(now, now + wait),
-                }
-            }
-            monitor.tick(&memory, now, now);
-        }
-        monitor.status(&memory, 6 * SECOND).limit
-    };
-    assert_eq!(limit_when_they_leave_after(90 * MS), 900.0);
-    assert!(limit_when_they_leave_after(150 * MS) < 450.0);
 }

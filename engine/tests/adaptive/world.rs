@@ -1,7 +1,6 @@
 //! Proxies in front of an upstream of finite capacity, on virtual time.
 
 use std::{
-    cell::RefCell,
     cmp::Reverse,
     collections::{BinaryHeap, HashMap, VecDeque},
 };
@@ -9,7 +8,7 @@ use std::{
 use penstock_engine::{
     adaptive::{Monitor, Response, Tuning, orca},
     algorithm::{Bucket, Change, Frame, apply},
-    shared::SharedData,
+    testing::Memory,
     worker::TICK,
 };
 use penstock_protocol::{
@@ -21,22 +20,6 @@ use penstock_protocol::{
 pub const MS: u64 = 1_000;
 pub const SECOND: u64 = 1_000_000;
 const WORKERS: usize = 2;
-
-#[derive(Default)]
-pub struct Memory(RefCell<HashMap<Vec<u8>, Versioned>>);
-
-type Versioned = (Vec<u8>, u32);
-
-impl SharedData for Memory {
-    fn get(&self, key: &[u8]) -> Option<(Vec<u8>, u32)> {
-        self.0.borrow().get(key).cloned()
-    }
-
-    fn compare_and_swap(&self, key: &[u8], value: &[u8], version: Option<u32>) -> bool {
-        self.0.borrow_mut().insert(key.to_vec(), (value.to_vec(), version.unwrap_or(0) + 1));
-        true
-    }
-}
 
 /// Servers behind one queue.
 #[derive(Clone, Copy)]
@@ -321,10 +304,10 @@ impl World {
     }
 }
 
-pub fn parse(rule: &str) -> Rule {
+fn parse(rule: &str) -> Rule {
     penstock_engine::rules::parse_rule(&format!("{{name: api, {rule}}}")).unwrap()
 }
 
-pub fn monitor(rule: &Rule) -> Monitor {
+fn monitor(rule: &Rule) -> Monitor {
     Monitor::new(&rule.name, "default", Tuning::of(rule).unwrap())
 }
