@@ -30,4 +30,5 @@ pub mod testing;
 pub mod time;
 pub mod worker;
 
+mod compact;
 mod varint;

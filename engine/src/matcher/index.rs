@@ -16,6 +16,7 @@ use penstock_protocol::rules::Match;
 use smallvec::SmallVec;
 
 use super::{Field, exact_value, fields, paths};
+use crate::compact;
 use crate::request::{Path, Request, normal_host};
 
 /// Testing this few conditions is quicker than looking them up.
@@ -80,7 +81,7 @@ impl Index {
             }
         }
         index.shapes.extend(shapes.into_keys());
-        index.filed.sort_unstable();
+        compact::sort_by(&mut index.filed, Ord::cmp);
         for (place, (token, _)) in index.filed.iter().enumerate() {
             index.starts.entry(*token).or_insert(place as u32);
         }
@@ -118,7 +119,9 @@ impl Shape {
             Self::Value(field) => {
                 // A value sent a thousand times must not list its conditions a thousand times.
                 let mut values = field.values(request);
-                values.sort_unstable();
+                if values.len() > 1 {
+                    compact::sort_by(&mut values, Ord::cmp);
+                }
                 values.dedup();
                 values.iter().for_each(|value| look_up(self.token(value)));
             }

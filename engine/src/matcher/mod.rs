@@ -11,6 +11,7 @@ use regex_lite::Regex;
 
 pub use self::index::Index;
 use self::paths::Paths;
+use crate::compact;
 use crate::request::{Request, Values, normal_host};
 
 /// How well a request fits. A rule takes a loose fit, so that no spelling escapes it. An exemption
@@ -201,7 +202,7 @@ impl Texts {
 impl FromIterator<Vec<u8>> for Texts {
     fn from_iter<I: IntoIterator<Item = Vec<u8>>>(texts: I) -> Self {
         let mut texts: Box<[Box<[u8]>]> = texts.into_iter().map(Vec::into_boxed_slice).collect();
-        texts.sort_unstable();
+        compact::sort_by(&mut texts, Ord::cmp);
         Self(texts)
     }
 }
@@ -213,7 +214,7 @@ pub struct Ranges(Box<[IpNet]>);
 impl Ranges {
     fn new(networks: &[IpNet]) -> Self {
         let mut networks: Vec<IpNet> = networks.iter().map(IpNet::trunc).collect();
-        networks.sort_unstable();
+        compact::sort_by(&mut networks, Ord::cmp);
         networks.dedup_by(|inner, outer| outer.contains(&*inner));
         Self(networks.into())
     }

@@ -20,6 +20,7 @@ pub use self::{
 };
 use crate::{
     adaptive::Tuning,
+    compact,
     key::{Key, KeyHash, NoKey, keys_of},
     matcher::{Condition, Fit, Index},
     request::{Request, Source},
@@ -78,7 +79,9 @@ impl Policy {
     pub fn compile(file: &RuleFile, group: &str) -> Self {
         let applies = |rule: &&Rule| rule.mode != Mode::Off && rule.applies_to(group);
         let mut rules: Vec<&Rule> = file.rules.iter().filter(applies).collect();
-        rules.sort_unstable_by_key(|rule| (rule.key.is_empty(), &rule.name));
+        compact::sort_by(&mut rules, |a, b| {
+            (a.key.is_empty(), &a.name).cmp(&(b.key.is_empty(), &b.name))
+        });
         Self {
             settings: file.settings.clone(),
             index: Index::new((0..).zip(rules.iter().map(|rule| &rule.when))),

@@ -8,7 +8,7 @@ use penstock_protocol::{
 };
 use siphasher::sip::SipHasher13;
 
-use crate::{algorithm::Frame, time::Micros};
+use crate::{algorithm::Frame, compact, time::Micros};
 
 #[derive(Debug)]
 pub struct Tier {
@@ -94,8 +94,9 @@ pub(super) fn edition(rule: &Rule) -> u16 {
         Limit::Count(count) => Some((count, 0, burst)),
         Limit::Unlimited => None,
     };
-    let others: BTreeSet<_> =
-        rule.overrides.iter().filter_map(|entry| numbers(entry.limit, entry.burst)).collect();
+    let others: BTreeSet<_> = compact::collect(
+        rule.overrides.iter().filter_map(|entry| numbers(entry.limit, entry.burst)),
+    );
     hash(&(numbers(rule.limit, rule.burst), others, &rule.timezone)) as u16
 }
 

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     adaptive::{Monitor, Response},
+    compact,
     policy::Policy,
     reply::Cause,
     time::Micros,
@@ -32,7 +33,7 @@ impl Monitors {
     pub fn new(policy: &Policy, group: &str, earlier: &Self) -> Self {
         let by_key =
             |kept: &'_ Rc<RefCell<Monitor>>| Some((kept.try_borrow().ok()?.key(), kept.clone()));
-        let mut earlier: BTreeMap<_, _> = earlier.0.values().filter_map(by_key).collect();
+        let mut earlier: BTreeMap<_, _> = compact::collect(earlier.0.values().filter_map(by_key));
         let monitors = policy.rules.iter().enumerate().filter_map(|(position, rule)| {
             let new = Monitor::new(&rule.name, group, *rule.adaptive.clone()?);
             let Some(kept) = earlier.remove(&new.key()) else {
@@ -41,7 +42,7 @@ impl Monitors {
             kept.try_borrow_mut().ok()?.retune(new);
             Some((position, kept))
         });
-        Self(monitors.collect())
+        Self(compact::collect(monitors))
     }
 
     #[inline]
@@ -160,6 +161,6 @@ impl<H: Host> Worker<H> {
             let rule = self.rules.policy.rules.get(position)?;
             Some((rule.name.clone(), monitor.status(&self.host, now)))
         });
-        statuses.collect()
+        compact::collect(statuses)
     }
 }

@@ -10,6 +10,7 @@ use penstock_protocol::sync::{Counts, QuotaHealth};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
+    compact,
     shared::{self, Kind},
     time::Micros,
     worker::{Host, Worker, sketch::HeavyKey},
@@ -54,7 +55,7 @@ impl<H: Host> Worker<H> {
         if total.decisions.len() > MOST_NAMES {
             let rules = self.rules.policy.rules.iter();
             let in_force: BTreeMap<String, Counts> =
-                rules.map(|rule| (rule.name.clone(), Counts::default())).collect();
+                compact::collect(rules.map(|rule| (rule.name.clone(), Counts::default())));
             total.decisions.retain(|(name, _)| in_force.contains_key(name));
         }
         let folded = postcard::to_allocvec(&total).unwrap_or_default();

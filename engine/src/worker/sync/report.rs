@@ -5,6 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use penstock_protocol::sync::{KeyCounts, QuotaHealth, Report, TableUse};
 
 use crate::{
+    compact,
     key::KeyHash,
     time::{MILLISECOND, Micros, SECOND},
     worker::{Host, Worker, sketch::HeavyKey},
@@ -38,7 +39,7 @@ impl<H: Host> Worker<H> {
             rejected: self.control.rejected.clone(),
             seen: self.control.seen,
             requests: total.requests,
-            decisions: total.decisions.into_iter().filter(is_news).collect(),
+            decisions: compact::collect(total.decisions.into_iter().filter(is_news)),
             keys,
             keys_span_ms: keys_span / MILLISECOND,
             table: TableUse {
@@ -73,7 +74,9 @@ impl<H: Host> Worker<H> {
             }
         }
         let by_rank = |ranked: &mut [(usize, &String, &HeavyKey)]| {
-            ranked.sort_unstable_by_key(|(rank, _, key)| (*rank, Reverse(key.weight())))
+            compact::sort_by(ranked, |(a, _, left), (b, _, right)| {
+                (a, Reverse(left.weight())).cmp(&(b, Reverse(right.weight())))
+            })
         };
         let mut ranked = Vec::new();
         for (rule, keys) in &rules {
