@@ -4,13 +4,12 @@ use smallvec::SmallVec;
 
 use super::page::Slot;
 
-/// The least used slot of the rule that holds most of the page, so that a flood on one rule costs
-/// the others nothing. Among equals the newest goes, so that a flood frees no client that was
-/// blocked before it. Shadow rules' slots go before any other.
-pub(super) fn victim(slots: impl Iterator<Item = Slot> + Clone) -> Option<Slot> {
-    let least_used = weakest(slots.clone())?;
-    if least_used.rank.is_shadow() {
-        return Some(least_used);
+/// The weakest slot of the rule that holds most of the page, so that a flood on one rule costs the
+/// others nothing. Shadow rules' slots go before any other. `end` is the page's length.
+pub(super) fn victim(slots: impl Iterator<Item = Slot> + Clone, end: usize) -> Option<Slot> {
+    let weakest = slots.clone().min_by_key(|slot| strength(slot, end))?;
+    if weakest.rank.is_shadow() {
+        return Some(weakest);
     }
     let mut shares = SmallVec::<[(u16, usize); 8]>::new();
     for slot in slots.clone() {
@@ -19,16 +18,21 @@ pub(super) fn victim(slots: impl Iterator<Item = Slot> + Clone) -> Option<Slot> 
             None => shares.push((slot.tag, slot.span.len())),
         }
     }
-    let total: usize = shares.iter().map(|(_, bytes)| bytes).sum();
     let (largest, share) = shares.into_iter().max_by_key(|(_, bytes)| *bytes)?;
-    if largest == least_used.tag {
-        return Some(least_used);
+    if largest == weakest.tag {
+        return Some(weakest);
     }
     // A rule with a small share is not the one being flooded, so its blocked clients stay blocked.
-    let own = weakest(slots.filter(|slot| slot.tag == largest))?;
-    Some(if own.rank.is_exhausted() && share <= total / 2 { least_used } else { own })
+    let own = slots.filter(|slot| slot.tag == largest).min_by_key(|slot| strength(slot, end))?;
+    Some(if own.rank.is_exhausted() && share <= end / 2 { weakest } else { own })
 }
 
-fn weakest(slots: impl Iterator<Item = Slot>) -> Option<Slot> {
-    slots.reduce(|weakest, newer| if newer.rank <= weakest.rank { newer } else { weakest })
+/// Of blocked clients the newest goes, so that a flood frees none that was blocked before it. Of
+/// the others the least used goes, but not the page's newest: it has had no chance to be used, and
+/// if it went every time, a full table would let each new client through without limit.
+fn strength(slot: &Slot, end: usize) -> impl Ord + use<> {
+    let is_blocked = slot.rank.is_exhausted();
+    let is_newest = slot.span.end == end;
+    let age = if is_blocked { (end - slot.span.end) as u64 } else { slot.expires };
+    (!slot.rank.is_shadow(), is_blocked, is_newest && !is_blocked, slot.rank, age)
 }

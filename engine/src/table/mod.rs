@@ -128,8 +128,9 @@ impl Table {
             .and_then(|entry| Bucket::decode(entry.payload, quota.algorithm, entry.expires));
         let applied = apply(stored, quota, &frame(page.now()), step);
         // Forgetting a slot in flight would admit too many, however few are taken.
-        let remaining =
-            if quota.algorithm == Algorithm::Concurrency { 0 } else { applied.answer.remaining };
+        let is_blocked = quota.algorithm == Algorithm::Concurrency
+            || matches!(step, Step::Take(take) if take.cost > applied.answer.remaining);
+        let remaining = if is_blocked { 0 } else { applied.answer.remaining };
         Draft { page, applied, rank: Rank::new(remaining, quota.capacity, is_shadow) }
     }
 

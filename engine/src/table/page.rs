@@ -152,7 +152,9 @@ impl Page {
 
         let mut forgotten = 0;
         while entries > budget.entries || self.bytes.len() > budget.bytes {
-            let Some(victim) = eviction::victim(slots(&self.bytes)) else { break };
+            let Some(victim) = eviction::victim(slots(&self.bytes), self.bytes.len()) else {
+                break;
+            };
             self.resize(victim.span, 0);
             entries -= 1;
             forgotten += 1;

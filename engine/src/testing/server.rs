@@ -98,7 +98,7 @@ impl Server {
 
     fn sync(&mut self, report: &Report) -> Reply {
         self.lookups.retain(|lookup| report.balances.iter().all(|balance| balance.id != lookup.id));
-let rejected = report.rejected.as_ref().map(|rejection| &rejection.revision);
+        let rejected = report.rejected.as_ref().map(|rejection| &rejection.revision);
         let unseen = self.rules.as_ref().filter(|(revision, _)| {
             ![report.revision.as_ref(), rejected].contains(&Some(revision))
         });

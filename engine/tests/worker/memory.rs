@@ -58,6 +58,21 @@ fn a_flood_on_one_rule_leaves_room_for_another() {
 }
 
 #[test]
+fn a_client_that_arrives_during_a_flood_is_limited() {
+    for each in [1, 3] {
+        let (mut world, proxy) = small_table("{name: a, limit: 5/hour, key: 'header:k'}");
+        for number in 0..6 * MAX_KEYS {
+            world.count_passed(&proxy, &keyed("/", number), each);
+        }
+        assert!((0..50).all(|late| world.count_passed(
+            &proxy,
+            &keyed("/", format!("late-{late}")),
+            7
+        ) == 5));
+    }
+}
+
+#[test]
 fn max_keys_fit_and_memory_then_levels_off() {
     for algorithm in ["token_bucket", "sliding_window"] {
         let (mut world, proxy) = small_table(&format!(
