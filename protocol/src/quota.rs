@@ -32,6 +32,9 @@ pub struct Ask(pub u32, pub Fingerprint, pub Step);
 pub struct Reply {
     /// One for each ask. None: the part of the store that holds this bucket failed.
     pub answers: Vec<Option<Answer>>,
+    /// Some of a cluster's nodes are down and others up, so even no answer at all is no outage.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_partly_down: bool,
 }
 
 /// One limit of one rule, with every default filled in.

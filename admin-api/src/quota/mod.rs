@@ -75,8 +75,11 @@ impl Service {
         };
         metrics.call_duration.observe(started.elapsed().as_secs_f64());
         metrics.asks.inc_by(answers.len() as u64);
-        metrics.failed_asks.inc_by(answers.iter().filter(|answer| answer.is_none()).count() as u64);
-        Ok(Reply { answers })
+        let failed = answers.iter().filter(|answer| answer.is_none()).count();
+        metrics.failed_asks.inc_by(failed as u64);
+        let is_partly_down =
+            failed > 0 && matches!(store, Store::Redis(store) if store.is_partly_down());
+        Ok(Reply { answers, is_partly_down })
     }
 
     /// Fails, with the reason, while no key at all can be served.

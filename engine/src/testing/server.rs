@@ -136,6 +136,6 @@ impl Server {
             };
             Some(applied.answer)
         });
-        quota::Reply { answers: answers.collect() }
+        quota::Reply { answers: answers.collect(), is_partly_down: false }
     }
 }

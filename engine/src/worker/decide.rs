@@ -121,7 +121,7 @@ impl<H: Host> Worker<H> {
             let mut has_asked = false;
             for (position, charge) in charges.iter_mut().enumerate().filter(|_| !is_refused) {
                 if let Some(bucket) = fleet_bucket(charge) {
-                    self.ask_service(bucket, charge, (stream, position));
+                    self.ask_service(bucket, charge, (stream, position), now);
                     has_asked = true;
                 }
             }
@@ -151,7 +151,7 @@ impl<H: Host> Worker<H> {
             if bucket.rule.is_fleet {
                 self.charge_fleet_locally(bucket, charge, now);
                 if charge.state == State::Open {
-                    self.ask_service(bucket, charge, (stream, position));
+                    self.ask_service(bucket, charge, (stream, position), now);
                 }
             } else {
                 let answer = self.apply(

@@ -55,6 +55,8 @@ pub struct Charge {
     /// When its reserved turn comes. 0: it has none.
     pub due: Micros,
     pub was_delayed: bool,
+    /// A fleet rule's key that is busy enough on this proxy to take leases.
+    pub has_stock: bool,
     /// What it finally costs, once that is known.
     pub owed: Option<u64>,
     /// The quota that an adaptive rule had in force, if less than the stated one.
@@ -207,6 +209,7 @@ impl Charge {
             answer: None,
             due: 0,
             was_delayed: false,
+            has_stock: false,
             owed: None,
             tightened: None,
         }

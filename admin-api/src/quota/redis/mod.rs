@@ -84,6 +84,11 @@ impl RedisStore {
         }
     }
 
+    pub fn is_partly_down(&self) -> bool {
+        let routes = self.topology.routes();
+        routes.fault().is_some() && routes.serves_some_keys()
+    }
+
     /// `wall` places calendar windows. Every other time comes from Redis.
     pub async fn apply(&self, call: &Call, wall: Micros) -> Vec<Option<Answer>> {
         let deadline = Instant::now() + self.timeout;

@@ -1,18 +1,18 @@
 //! Quota calls. One is under way at a time, and whatever has gathered meanwhile goes in the next.
 //! A call is never retried: a lost reply can only charge too much.
 
+use std::collections::VecDeque;
+
 use penstock_protocol::{
     config::DEFAULT_QUOTA_TIMEOUT,
-    quota::{self, Answer, Ask, Quota, Reply, Step, Verdict},
-    sync::QUOTA_LATENCY_BOUNDS,
+    quota::{self, Ask, Quota, Step},
 };
 
-use super::is_leased;
 use crate::{
     time::Micros,
     worker::{
-        Call, CallKind, CallResult, Decision, Effect, Host, Map, StreamId, Worker,
-        passage::{BucketRef, Charge, KeptBucket, Place, Stage, State},
+        Call, CallKind, Effect, Host, Map, StreamId, Worker,
+        passage::{KeptBucket, Passage, Place, Stage, State},
     },
 };
 
@@ -22,13 +22,22 @@ const MOST_ASKS: usize = 1_024;
 pub struct Pending {
     pub bucket: KeptBucket,
     pub step: Step,
-    /// The stream that waits for the answer, and the charge's position in its passage.
-    pub waiter: Option<(StreamId, usize)>,
+    pub waiter: Option<Waiter>,
+}
+
+/// A request that waits for an answer.
+#[derive(Clone, Copy)]
+pub struct Waiter {
+    pub stream: StreamId,
+    /// Of the charge, in the stream's passage.
+    pub position: usize,
+    pub since: Micros,
+    pub has_stock: bool,
 }
 
 pub struct InFlight {
-    asks: Vec<Pending>,
-    sent_at: Micros,
+    pub asks: Vec<Pending>,
+    pub sent_at: Micros,
 }
 
 impl<H: Host> Worker<H> {
@@ -36,13 +45,14 @@ impl<H: Host> Worker<H> {
         if self.fleet.in_flight.is_some() {
             return;
         }
-        let asks =
-            if self.fleet.breaker.is_open() { self.probe(now) } else { self.next_batch(now) };
-        let (Some(admin), Some(secret), false) =
-            (&self.admin, self.control.secret, asks.is_empty())
-        else {
+        // Without the server's secret, keys would not be the ones that other proxies count under.
+        let Some(secret) = self.control.secret else {
+            self.fleet.lacks_secret |= self.give_up_on_overdue(now);
             return;
         };
+        let asks =
+            if self.fleet.breaker.is_open() { self.probe(now) } else { self.next_batch(now) };
+        let Some(admin) = self.admin.as_ref().filter(|_| !asks.is_empty()) else { return };
 
         let mut call = quota::Call { quotas: Vec::new(), asks: Vec::with_capacity(asks.len()) };
         let mut positions = Map::<*const Quota, u32>::default();
@@ -59,44 +69,13 @@ impl<H: Host> Worker<H> {
             path: quota::PATH,
             token: admin.token.clone().unwrap_or_default(),
             body: serde_json::to_vec(&call).unwrap_or_default(),
-            timeout: admin.quota_timeout.unwrap_or(DEFAULT_QUOTA_TIMEOUT).as_micros(),
+            timeout: self.quota_timeout(),
         }));
         self.fleet.in_flight = Some(InFlight { asks, sent_at: now });
     }
 
-    pub(in crate::worker) fn on_quota_result(&mut self, result: CallResult, now: Micros) {
-        let Some(InFlight { asks, sent_at }) = self.fleet.in_flight.take() else { return };
-        let answers = result.message::<Reply>().and_then(|Reply { answers }| {
-            if answers.len() != asks.len() {
-                Err("its reply does not fit the call".to_owned())
-            } else if answers.iter().all(Option::is_none) {
-                Err("its store is not available".to_owned())
-            } else {
-                Ok(answers)
-            }
-        });
-        self.note_call(answers.as_ref().err(), &asks, now.saturating_sub(sent_at), now);
-
-        let mut answers = answers.unwrap_or_default().into_iter();
-        for ask in asks {
-            let (Some(bucket), Step::Take(take), answer) =
-                (ask.bucket.get(), ask.step, answers.next().flatten())
-            else {
-                continue;
-            };
-            if let (Some(_), Some(answer)) = (take.lease, answer) {
-                self.stock_up(bucket, take.cost, answer, sent_at, now);
-            }
-            if let Some(waiter) = ask.waiter {
-                self.deliver(waiter, now, |worker, charge| {
-                    worker.take_answer(bucket, charge, answer, now)
-                });
-            }
-        }
-    }
-
     fn next_batch(&mut self, now: Micros) -> Vec<Pending> {
-        let mut asks = Vec::new();
+        let mut asks = Vec::with_capacity(self.fleet.queue.len().min(MOST_ASKS));
         // Slots come first: their counts are as of now, before this batch's takes.
         while asks.len() < MOST_ASKS
             && let Some((bucket, slots)) = self.held_slots.pop_unreported()
@@ -110,34 +89,61 @@ impl<H: Host> Worker<H> {
         while asks.len() < MOST_ASKS
             && let Some(mut ask) = self.fleet.queue.pop_front()
         {
-            if let Some(waiter) = ask.waiter
-                && self
-                    .passages
-                    .get(&waiter.0)
-                    .is_some_and(|passage| passage.has_ended && passage.stage != Stage::Admitted)
-            {
-                self.deliver(waiter, now, |_, charge| charge.state = State::Open);
-                continue;
+            if self.prepare(&mut ask, now) {
+                asks.push(ask);
             }
-            if let (Some(bucket), Step::Take(take), Some(_)) =
-                (ask.bucket.get(), &mut ask.step, ask.waiter)
-                && is_leased(bucket, take.cost)
-            {
-                take.lease = Some(self.lease_to_ask(bucket, now));
-            }
-            asks.push(ask);
         }
+        // A service that answers, but too slowly for the traffic, must not add ever longer waits.
+        self.give_up_on_overdue(now);
         asks
+    }
+
+    /// False: the ask is no longer needed.
+    fn prepare(&mut self, ask: &mut Pending, now: Micros) -> bool {
+        let (Some(waiter), Some(bucket), Step::Take(take)) =
+            (ask.waiter, ask.bucket.get(), &mut ask.step)
+        else {
+            return true;
+        };
+        let has_left = |passage: &Passage| passage.has_ended && passage.stage != Stage::Admitted;
+        if self.passages.get(&waiter.stream).is_some_and(has_left) {
+            self.deliver(waiter, now, |_, charge| charge.state = State::Open);
+            return false;
+        }
+        if waiter.has_stock {
+            match self.decide_or_ask(bucket, take.cost, now) {
+                Err(lease) => take.lease = lease,
+                Ok(answer) => {
+                    self.stats.quota.decided_locally += 1;
+                    self.deliver(waiter, now, |worker, charge| {
+                        worker.accept(bucket, charge, Place::Lease, answer, now);
+                    });
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    /// Decides by `on_outage` the requests that have waited a whole timeout to be sent. Returns
+    /// whether there were any.
+    fn give_up_on_overdue(&mut self, now: Micros) -> bool {
+        let timeout = self.quota_timeout();
+        let is_overdue = |waiter: Waiter| now.saturating_sub(waiter.since) >= timeout;
+        if !self.fleet.queue.iter().find_map(|ask| ask.waiter).is_some_and(is_overdue) {
+            return false;
+        }
+        let overdue: VecDeque<_>;
+        (overdue, self.fleet.queue) = (std::mem::take(&mut self.fleet.queue).into_iter())
+            .partition(|ask| ask.waiter.is_some_and(is_overdue));
+        overdue.iter().for_each(|ask| self.decide_by_outage(ask, now));
+        true
     }
 
     /// Decides all that still waits by `on_outage`, and looks now and then whether the store is back.
     fn probe(&mut self, now: Micros) -> Vec<Pending> {
         while let Some(ask) = self.fleet.queue.pop_front() {
-            if let (Some(bucket), Some(waiter)) = (ask.bucket.get(), ask.waiter) {
-                self.deliver(waiter, now, |worker, charge| {
-                    worker.charge_in_outage(bucket, charge, now)
-                });
-            }
+            self.decide_by_outage(&ask, now);
         }
         while self.held_slots.pop_unreported().is_some() {}
         let probe = self.fleet.breaker.due_probe(now);
@@ -147,68 +153,8 @@ impl<H: Host> Worker<H> {
             .collect()
     }
 
-    fn take_answer(
-        &mut self,
-        bucket: BucketRef,
-        charge: &mut Charge,
-        answer: Option<Answer>,
-        now: Micros,
-    ) {
-        let Some(mut answer) = answer else { return self.charge_in_outage(bucket, charge, now) };
-        self.stats.quota.decided_by_call += 1;
-        if answer.verdict == Verdict::Granted {
-            // The lease is still this client's to spend, and no reply may hold a request too long.
-            answer.remaining = answer.remaining.saturating_add(answer.leased);
-            answer.wait = answer.wait.min(bucket.rule.max_delay);
-        }
-        self.accept(bucket, charge, Place::Service, answer, now);
-    }
-
-    /// Resolves one asked charge, and takes its request further if that was the last.
-    fn deliver(
-        &mut self,
-        (stream, position): (StreamId, usize),
-        now: Micros,
-        resolve: impl FnOnce(&mut Self, &mut Charge),
-    ) {
-        self.continue_paused(stream, |worker, passage| {
-            if let Some(charge) = passage.charges.get_mut(position) {
-                resolve(worker, charge);
-            }
-            if passage.has_ended || passage.stage == Stage::Admitted {
-                worker.wind_up(passage, now);
-                Decision::Pause
-            } else if passage.awaits_answers() {
-                Decision::Pause
-            } else {
-                worker.decide(stream, passage, now)
-            }
-        });
-    }
-
-    fn note_call(&mut self, trouble: Option<&String>, asks: &[Pending], took: Micros, now: Micros) {
-        let health = &mut self.stats.quota;
-        health.calls += 1;
-        health.failed_calls += u64::from(trouble.is_some());
-        health.latency_sum_micros += took;
-        if let Some(calls) =
-            health.latency.get_mut(QUOTA_LATENCY_BOUNDS.partition_point(|bound| *bound < took))
-        {
-            *calls += 1;
-        }
-
-        let was_open = self.fleet.breaker.is_open();
-        match (trouble, asks.first()) {
-            (Some(_), Some(ask)) => self.fleet.breaker.fail(&ask.bucket, now),
-            _ => self.fleet.breaker.succeed(),
-        }
-        if was_open != self.fleet.breaker.is_open() {
-            self.effects.push_back(match trouble {
-                Some(trouble) => Effect::Warn(format!(
-                    "fleet rules follow on_outage until the quota service is back: {trouble}"
-                )),
-                None => Effect::Info("the quota service is back".to_owned()),
-            });
-        }
+    fn quota_timeout(&self) -> Micros {
+        let stated = self.admin.as_ref().and_then(|admin| admin.quota_timeout);
+        stated.unwrap_or(DEFAULT_QUOTA_TIMEOUT).as_micros()
     }
 }

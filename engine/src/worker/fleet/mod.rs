@@ -6,29 +6,26 @@
 mod breaker;
 mod calls;
 mod lease;
+mod outage;
+mod replies;
+mod sightings;
 mod stock;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use penstock_protocol::{
-    quota::{Quota, Settle, Step, Verdict},
-    rules::{Algorithm, OnOutage},
-};
+use penstock_protocol::quota::{Settle, Step, Verdict};
 
-pub use self::lease::is_leased;
 use self::{
     breaker::Breaker,
-    calls::{InFlight, Pending},
+    calls::{InFlight, Pending, Waiter},
+    sightings::Sightings,
 };
+pub use self::{lease::is_leased, outage::share_of};
 use super::{
     Host, StreamId, Worker,
     passage::{BucketRef, Charge, KeptBucket, Place, State},
 };
-use crate::{
-    reply::Cause,
-    table::Address,
-    time::{Micros, SECOND},
-};
+use crate::{reply::Cause, table::Address, time::Micros};
 
 /// The most asks that wait on one worker. Past it, `on_outage` applies.
 const MAX_QUEUED: usize = 50_000;
@@ -40,6 +37,10 @@ pub struct Fleet {
     breaker: Breaker,
     /// The leases that this worker obtained, by when to give back what is left of them.
     leases: BTreeMap<(Micros, Address), KeptBucket>,
+    sightings: Sightings,
+    /// The server's secret did not come in time, so requests have stopped waiting for it.
+    lacks_secret: bool,
+    scratch: Vec<u8>,
 }
 
 impl Fleet {
@@ -63,12 +64,11 @@ impl<H: Host> Worker<H> {
         if self.control.secret.is_none() {
             self.follow_control(now);
         }
-        // Without the server's secret, keys would not be the ones that other proxies count under.
         let is_out = self.fleet.breaker.is_open()
-            || self.control.secret.is_none()
+            || (self.fleet.lacks_secret && self.control.secret.is_none())
             || self.fleet.queue.len() >= MAX_QUEUED;
         if is_leased(bucket, charge.demand.cost)
-            && let Some(answer) = self.spend_stock(bucket, charge.demand.cost, is_out, now)
+            && let Some(answer) = self.spend_stock(bucket, charge, is_out, now)
         {
             self.stats.quota.decided_locally += 1;
             self.accept(bucket, charge, Place::Lease, answer, now);
@@ -77,15 +77,17 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    /// `waiter` is the stream, and the charge's position in its passage.
+    /// `position` is the charge's in the stream's passage.
     pub(super) fn ask_service(
         &mut self,
         bucket: BucketRef,
         charge: &mut Charge,
-        waiter: (StreamId, usize),
+        (stream, position): (StreamId, usize),
+        now: Micros,
     ) {
         charge.state = State::Asked;
         let step = Step::Take(self.take_step(bucket, charge));
+        let waiter = Waiter { stream, position, since: now, has_stock: charge.has_stock };
         self.enqueue(Pending { bucket: bucket.keep(), step, waiter: Some(waiter) });
     }
 
@@ -108,7 +110,7 @@ impl<H: Host> Worker<H> {
         while let Some(entry) = self.fleet.leases.first_entry().filter(|entry| entry.key().0 <= now)
         {
             if let Some(bucket) = entry.remove().get() {
-                self.return_lapsed_leases(bucket, now);
+                self.return_leases(bucket, now, now);
             }
         }
     }
@@ -126,49 +128,5 @@ impl<H: Host> Worker<H> {
         if self.fleet.in_flight.is_none() {
             self.ask_for_wake();
         }
-    }
-
-    fn charge_in_outage(&mut self, bucket: BucketRef, charge: &mut Charge, now: Micros) {
-        self.stats.quota.decided_by_outage += 1;
-        if let Some(answer) = self.refusals.recall(bucket, charge.demand.cost, now, true) {
-            (charge.state, charge.answer) = (State::Refused(Cause::Limit), Some(answer));
-            return;
-        }
-        match bucket.rule.on_outage {
-            OnOutage::Allow => charge.state = State::Closed,
-            OnOutage::Deny => charge.refuse(Cause::Outage, Verdict::NotYet, SECOND),
-            OnOutage::Share => {
-                let mut take = self.take_step(bucket, charge);
-                // A cost that the fleet's bucket could hold must not be too much for a share of it.
-                let excess = take
-                    .cost
-                    .saturating_sub(share_of(&bucket.tier.quota, self.control.proxies).capacity);
-                take.cost -= excess;
-                let answer = self.apply(bucket, Place::Share, Step::Take(take), now);
-                if excess > 0 && answer.verdict == Verdict::Granted {
-                    let debt = Settle { owed: excess, holder: take.holder, ..Settle::default() };
-                    self.apply(bucket, Place::Share, Step::Settle(debt), now);
-                }
-                self.accept(bucket, charge, Place::Share, answer, now);
-            }
-        }
-    }
-}
-
-/// One proxy's part of a fleet limit. It bans nobody, as it may be smaller than what the client is due.
-pub fn share_of(quota: &Quota, proxies: u32) -> Quota {
-    let proxies = u64::from(proxies.max(1));
-    let capacity = (quota.capacity / proxies).max(1);
-    let share = Quota {
-        counter: !quota.counter,
-        edition: quota.edition ^ proxies as u16,
-        capacity,
-        ..Quota::default()
-    };
-    match quota.algorithm {
-        Algorithm::Concurrency => {
-            Quota { algorithm: Algorithm::Concurrency, count: capacity, ..share }
-        }
-        _ => Quota { count: quota.count, period: quota.period.saturating_mul(proxies), ..share },
     }
 }

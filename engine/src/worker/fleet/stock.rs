@@ -2,7 +2,7 @@
 //! last refusal. All of a proxy's workers share it, through the table.
 
 use penstock_protocol::{
-    quota::{Answer, LeaseAsk, Quota, Verdict},
+    quota::{Answer, LeaseAsk, Quota, Take, Verdict},
     rules::Algorithm,
 };
 use serde::{Deserialize, Serialize};
@@ -10,19 +10,22 @@ use smallvec::SmallVec;
 
 use crate::time::{Micros, SECOND};
 
-/// A lease is at most what remains divided by this and by the number of proxies.
+/// A lease is at most what remains divided by this and by the number of proxies, so that leases
+/// left where demand has gone tie up less than a fifth of a limit.
 const CAUTION: u64 = 5;
+/// The same for a renewal, which comes while a quarter of the last lease may be left.
+const RENEWAL_CAUTION: u64 = 7;
+/// Renewing a smaller lease ahead of need would take more calls than it saves waits.
+const SMALLEST_RENEWED: u64 = 8;
 /// A lease that was asked for and has not come by then is taken to be lost.
 const ASK_LAPSES: Micros = SECOND / 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stock {
-    edition: u16,
     /// The oldest first.
     leases: SmallVec<[Lease; 2]>,
-    /// The size of the last lease.
     last_leased: u64,
-    /// Tokens asked of this proxy in the current lease life, and in the one before.
+    /// Tokens that this proxy needed in the current lease life, and in the one before.
     demand: [u64; 2],
     demand_since: Micros,
     asking_until: Micros,
@@ -43,7 +46,6 @@ pub struct Lease {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Refusal {
     cost: u64,
-    is_ban: bool,
     retry_at: Micros,
     /// Leases that come back can end it early, so the service is asked again from then on.
     held_until: Micros,
@@ -53,26 +55,22 @@ pub fn lease_life(quota: &Quota) -> Micros {
     (quota.period / 10).clamp(1, 5 * SECOND)
 }
 
+/// How long a proxy refuses without asking again. What comes free meanwhile must still be there
+/// afterwards: a bucket must not fill up, and a sliding window loses what is left at its end.
 fn hold(quota: &Quota) -> Micros {
-    let refill =
-        u128::from(quota.capacity) * u128::from(quota.period) / u128::from(quota.count.max(1));
-    lease_life(quota).min(SECOND).min((refill / 2).try_into().unwrap_or(SECOND))
+    let longest = match quota.algorithm {
+        Algorithm::SlidingWindow => quota.period / 200,
+        _ => quota.capacity.saturating_mul(quota.period) / quota.count.max(1) / 2,
+    };
+    longest.min(lease_life(quota)).min(SECOND)
 }
 
-fn is_bucket(quota: &Quota) -> bool {
-    matches!(quota.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket)
+fn has_windows(quota: &Quota) -> bool {
+    matches!(quota.algorithm, Algorithm::FixedWindow | Algorithm::SlidingWindow)
 }
 
 impl Stock {
-    /// Under a changed limit, leases are only good for giving back, and refusals are void.
-    pub fn fit(&mut self, quota: &Quota) {
-        if std::mem::replace(&mut self.edition, quota.edition) != quota.edition {
-            self.leases.iter_mut().for_each(|lease| lease.until = 0);
-            self.refusal = None;
-        }
-    }
-
-    /// None: the service has to be asked. `in_outage`: it cannot be.
+    /// Decides a new request. None: the service has to be asked. `in_outage`: it cannot be.
     pub fn spend(
         &mut self,
         quota: &Quota,
@@ -80,114 +78,104 @@ impl Stock {
         in_outage: bool,
         now: Micros,
     ) -> Option<Answer> {
-        self.note_demand(quota, cost, now);
-        if let Some(lease) =
-            self.leases.iter_mut().find(|lease| lease.until > now && lease.tokens >= cost)
-        {
-            lease.tokens -= cost;
-            let (mark, reset) = (lease.mark, self.reset_at.saturating_sub(now));
-            return Some(Answer {
-                remaining: self.remaining + self.tokens(now),
-                reset,
-                mark,
-                ..Answer::default()
-            });
+        let answer = self.decide(cost, in_outage, now);
+        // Leaving refusals out keeps a blocked client's flood from writing to shared data.
+        if answer.is_none_or(|answer| answer.verdict == Verdict::Granted) {
+            self.note_demand(quota, cost, now);
         }
-        let refusal = self.refusal.filter(|refusal| {
-            cost >= refusal.cost
-                && now < if in_outage { refusal.retry_at } else { refusal.held_until }
-        })?;
-        let wait = refusal.retry_at.max(refusal.held_until) - now;
-        let verdict = if refusal.is_ban { Verdict::Banned } else { Verdict::NotYet };
-        Some(Answer { verdict, wait, reset: wait, ..Answer::default() })
+        answer
     }
 
-    /// Whether a busy key is about to run out, or its lease about to lapse.
-    pub fn needs_renewal(&self, quota: &Quota, now: Micros) -> bool {
+    /// As [`Self::spend`], for a request whose demand has been noted.
+    pub fn decide(&mut self, cost: u64, in_outage: bool, now: Micros) -> Option<Answer> {
+        self.spend_lease(cost, now).or_else(|| {
+            let refusal = self.refusal.filter(|refusal| cost >= refusal.cost)?;
+            let wait = refusal.retry_at.max(refusal.held_until).saturating_sub(now);
+            let until = if in_outage { refusal.retry_at } else { refusal.held_until };
+            let answer =
+                Answer { verdict: Verdict::NotYet, wait, reset: wait, ..Answer::default() };
+            (now < until).then_some(answer)
+        })
+    }
+
+    pub fn spend_lease(&mut self, cost: u64, now: Micros) -> Option<Answer> {
+        let lease =
+            self.leases.iter_mut().find(|lease| lease.until > now && lease.tokens >= cost)?;
+        lease.tokens -= cost;
+        Some(Answer {
+            mark: lease.mark,
+            remaining: self.remaining.saturating_add(self.tokens(now)),
+            reset: self.reset_at.saturating_sub(now),
+            ..Answer::default()
+        })
+    }
+
+    /// An ask for a busy key that is about to run out, or whose lease is about to lapse.
+    pub fn renewal(&mut self, quota: &Quota, proxies: u32, now: Micros) -> Option<LeaseAsk> {
         let soon = now + lease_life(quota) / 4;
-        let is_low = self.tokens(now) <= self.last_leased / 4
-            || (is_bucket(quota) && self.tokens(soon) == 0);
-        let is_held = self.refusal.is_some_and(|refusal| now < refusal.held_until);
-        self.last_leased >= 8 && is_low && !is_held && now >= self.asking_until
+        // A lease taken just before a window ends would lapse with it.
+        let lapses_soon = self.tokens(soon) == 0 && !(has_windows(quota) && self.reset_at <= soon);
+        let is_due = self.last_leased >= SMALLEST_RENEWED
+            && (self.tokens(now) <= self.last_leased / 4 || lapses_soon)
+            && self.refusal.is_none_or(|refusal| now >= refusal.held_until);
+        is_due.then(|| self.ask(quota, proxies, now))?
     }
 
-    /// One ask for a lease is out at a time; the others want none.
-    pub fn ask(&mut self, quota: &Quota, proxies: u32, now: Micros) -> LeaseAsk {
-        let was_refused =
-            self.refusal.is_some_and(|refusal| now < refusal.held_until + lease_life(quota));
-        // Under overload a bucket never has much in it, so a cautious share would be a call per token.
-        let divisor =
-            if was_refused && is_bucket(quota) { 1 } else { CAUTION * u64::from(proxies.max(1)) };
-        let demand = self.demand[0].max(self.demand[1]);
-        let want = if now < self.asking_until || demand <= 1 { 0 } else { demand };
-        if want > 0 {
-            self.asking_until = now + ASK_LAPSES;
+    /// One ask for a lease is out at a time.
+    pub fn ask(&mut self, quota: &Quota, proxies: u32, now: Micros) -> Option<LeaseAsk> {
+        let want = self.demand[0].max(self.demand[1]);
+        if now < self.asking_until || want == 0 {
+            return None;
         }
-        LeaseAsk { want, divisor }
+        self.asking_until = now + ASK_LAPSES;
+        let caution = if self.tokens(now) > 0 { RENEWAL_CAUTION } else { CAUTION };
+        let cautious = caution * u64::from(proxies.max(1));
+        Some(LeaseAsk { want, divisor: if self.is_overloaded(quota, now) { 1 } else { cautious } })
     }
 
     /// Takes in the service's answer. Returns when the new lease, if any, lapses.
     pub fn receive(
         &mut self,
         quota: &Quota,
-        cost: u64,
+        take: &Take,
         answer: &Answer,
-        max_delay: Micros,
         sent_at: Micros,
         now: Micros,
     ) -> Option<Micros> {
-        self.asking_until = 0;
-        (self.remaining, self.reset_at) = (answer.remaining, now.saturating_add(answer.reset));
-        let held_until = now + hold(quota);
-        if answer.verdict != Verdict::Granted {
-            let retry_at = now.saturating_add(answer.wait);
-            let held_until = held_until.min(retry_at.saturating_sub(max_delay));
-            self.refusal = Some(Refusal {
-                cost,
-                is_ban: answer.verdict == Verdict::Banned,
-                retry_at,
-                held_until,
-            });
-        } else if answer.remaining == 0
-            && self.refusal.is_some()
-            && is_bucket(quota)
-            && max_delay == 0
-        {
-            self.refusal =
-                Some(Refusal { cost: 0, is_ban: false, retry_at: held_until, held_until });
+        if take.lease.is_some() {
+            (self.asking_until, self.last_leased) = (0, answer.leased);
         }
+        (self.remaining, self.reset_at) = (answer.remaining, now.saturating_add(answer.reset));
+        self.note_shortage(quota, take, answer, now);
         if answer.leased == 0 {
             return None;
         }
         // Counted from when the call left, so that a lease never outlives its window.
-        let window_left = if is_bucket(quota) { Micros::MAX } else { answer.reset };
+        let window_left = if has_windows(quota) { answer.reset } else { Micros::MAX };
         let until = sent_at + lease_life(quota).min(window_left);
-        self.last_leased = answer.leased;
+        self.leases.retain(|lease| lease.tokens > 0);
         self.leases.push(Lease { tokens: answer.leased, until, mark: answer.mark });
         Some(until)
     }
 
-    /// Puts tokens back into the lease that they came from. False: it has lapsed.
+    /// Puts tokens back into the lease that they came from. False: it is gone.
     pub fn put_back(&mut self, tokens: u64, mark: Micros, now: Micros) -> bool {
         let lease = self.leases.iter_mut().find(|lease| lease.mark == mark && lease.until > now);
         lease.map(|lease| lease.tokens += tokens).is_some()
     }
 
-    pub fn take_lapsed(&mut self, now: Micros) -> SmallVec<[Lease; 2]> {
-        let lapsed = self
-            .leases
-            .iter()
-            .filter(|lease| lease.until <= now && lease.tokens > 0)
-            .copied()
-            .collect();
-        self.leases.retain(|lease| lease.until > now);
+    /// Removes the leases that have lapsed by `instant`, and returns those that have tokens left.
+    pub fn take_lapsed(&mut self, instant: Micros) -> SmallVec<[Lease; 2]> {
+        let is_owed = |lease: &Lease| lease.until <= instant && lease.tokens > 0;
+        let lapsed = self.leases.iter().copied().filter(is_owed).collect();
+        self.leases.retain(|lease| lease.until > instant);
         lapsed
     }
 
     /// Until when it is worth keeping.
     pub fn expires(&self, quota: &Quota, now: Micros) -> Micros {
-        (now + 2 * lease_life(quota) + SECOND)
-            .max(self.refusal.map_or(0, |refusal| refusal.retry_at))
+        let refused_until = self.refusal.map_or(0, |refusal| refusal.retry_at);
+        refused_until.max(now + 2 * lease_life(quota) + SECOND)
     }
 
     pub fn is_precious(&self) -> bool {
@@ -195,7 +183,33 @@ impl Stock {
     }
 
     fn tokens(&self, at: Micros) -> u64 {
-        self.leases.iter().filter(|lease| lease.until > at).map(|lease| lease.tokens).sum()
+        let live = self.leases.iter().filter(|lease| lease.until > at);
+        live.fold(0, |sum, lease| sum.saturating_add(lease.tokens))
+    }
+
+    /// Whether tokens are being taken as fast as they trickle in. A cautious share of so few, or
+    /// asking again at the next one's time, would then be a call for each request.
+    fn is_overloaded(&self, quota: &Quota, now: Micros) -> bool {
+        quota.algorithm != Algorithm::FixedWindow
+            && self.refusal.is_some_and(|refusal| now < refusal.held_until + lease_life(quota))
+    }
+
+    fn note_shortage(&mut self, quota: &Quota, take: &Take, answer: &Answer, now: Micros) {
+        let cost = take.cost.max(1);
+        // A request that may wait needs its own turn, so it cannot be refused from memory early.
+        let holds_back = take.max_delay == 0 && self.is_overloaded(quota, now);
+        let hold_ends = now + hold(quota);
+        if answer.verdict != Verdict::Granted {
+            let retry_at = now.saturating_add(answer.wait);
+            let has_turn_at = retry_at.saturating_sub(take.max_delay);
+            let held_until = if holds_back { hold_ends } else { hold_ends.min(has_turn_at) };
+            self.refusal = Some(Refusal { cost, retry_at, held_until });
+        } else if holds_back && answer.remaining < cost {
+            self.refusal = Some(Refusal { cost, retry_at: hold_ends, held_until: hold_ends });
+        } else if let Some(refusal) = self.refusal.as_mut().filter(|refusal| cost >= refusal.cost) {
+            // Leases have come back, so an outage must not bring the refusal back.
+            refusal.retry_at = refusal.retry_at.min(now);
+        }
     }
 
     fn note_demand(&mut self, quota: &Quota, cost: u64, now: Micros) {

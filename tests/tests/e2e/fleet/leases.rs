@@ -22,7 +22,7 @@ async fn three_proxies_admit_nearly_all_of_a_window_and_never_more(store: Store)
     assert_eq!(passed, LIMIT * 8 / 10);
     passed += sent(LIMIT / 2, |turn| turn).await;
     wait_until("unused leases to come back", async || {
-        passed += usize::from(fleet.get(passed, "/").status().await == 200);
+        passed += sent(30, |turn| turn).await;
         passed >= LIMIT * 99 / 100
     })
     .await;
