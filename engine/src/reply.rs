@@ -66,12 +66,7 @@ pub enum Merge {
 impl Standing<'_> {
     /// Whole seconds until the request would pass, or be given a turn. None: never.
     fn retry_after(&self) -> Option<u64> {
-        let wait = match self.answer.verdict {
-            Verdict::Never => return None,
-            Verdict::NotYet => self.answer.wait.saturating_sub(self.rule.max_delay),
-            Verdict::Banned | Verdict::Granted => self.answer.wait,
-        };
-        Some(seconds(wait).max(1))
+        (self.answer.verdict != Verdict::Never).then(|| seconds(self.answer.wait).max(1))
     }
 
     fn reset(&self) -> u64 {

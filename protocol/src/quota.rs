@@ -133,7 +133,7 @@ pub struct Settle {
 pub struct Answer {
     #[serde(skip_serializing_if = "is_default")]
     pub verdict: Verdict,
-    /// Granted: until the reserved turn. Otherwise: until the same take would be granted at once.
+    /// Granted: until the reserved turn. Otherwise: until the same take would be granted.
     #[serde(skip_serializing_if = "is_default")]
     pub wait: u64,
     /// What is left after the step.

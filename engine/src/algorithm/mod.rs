@@ -186,14 +186,15 @@ impl<'a> Open<'a> {
         }
         let meter = self.bucket.usage.meter();
         let wait = meter.wait(&self.terms, need).min(self.forgotten_in);
-        let verdict = if self.ban_left > 0 {
-            Verdict::Banned
-        } else if wait == 0 || (wait <= max_delay && meter.can_reserve()) {
-            Verdict::Granted
+        let too_long_by = wait.saturating_sub(if meter.can_reserve() { max_delay } else { 0 });
+        let (verdict, wait) = if self.ban_left > 0 {
+            (Verdict::Banned, too_long_by.max(self.ban_left))
+        } else if too_long_by > 0 {
+            (Verdict::NotYet, too_long_by)
         } else {
-            Verdict::NotYet
+            (Verdict::Granted, wait)
         };
-        Answer { verdict, wait: wait.max(self.ban_left), ..Answer::default() }
+        Answer { verdict, wait, ..Answer::default() }
     }
 
     /// Also says whether the bucket changed.
@@ -215,8 +216,7 @@ impl<'a> Open<'a> {
                 }
                 (answer, true)
             }
-            // Renewing a lease ahead of need is not a client's request.
-            Verdict::NotYet if quota.ban > 0 && (take.cost > 0 || take.lease.is_none()) => {
+            Verdict::NotYet if quota.ban > 0 => {
                 let settled = meter.level(terms).saturating_sub(self.bucket.unsettled);
                 let is_over = settled > quota.capacity - take.cost.max(1);
                 if is_over {

@@ -82,8 +82,7 @@ impl BucketRef<'_> {
         charge.tightened = self.tightened().map(Box::new);
         let monitor = self.rules.monitors.get(self.positions.0);
         let Some(wait) = monitor.and_then(|monitor| monitor.barred_for(now)) else { return true };
-        // Retry-After leaves out the time that a request may wait, but none waits for a circuit.
-        charge.refuse(Cause::Tripped, Verdict::NotYet, wait.saturating_add(self.rule.max_delay));
+        charge.refuse(Cause::Tripped, Verdict::NotYet, wait);
         false
     }
 }

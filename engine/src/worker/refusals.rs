@@ -42,8 +42,8 @@ impl Refusals {
         let rule = bucket.rule;
         let may_free_up = rule.settles_later() || rule.holds_slots();
         let refused_for = match answer.verdict {
-            Verdict::NotYet if !may_free_up => answer.wait.saturating_sub(rule.max_delay),
-            Verdict::Banned if rule.max_delay == 0 => answer.wait,
+            Verdict::NotYet if !may_free_up => answer.wait,
+            Verdict::Banned => answer.wait,
             _ => return,
         };
         let key = (bucket.tier.quota.counter, bucket.key);

@@ -18,24 +18,20 @@ fn on_each_size(algorithm: &str, mut check: impl FnMut(&mut Fleet, &str)) {
     }
 }
 
-/// Offers three times the limit for a period with each spread. Returns what passed in each.
-fn overload(fleet: &mut Fleet, what: &str) -> [usize; 3] {
-    let (start, asks_before) = (fleet.world.elapsed(), fleet.world.server.quota_asks);
+/// Offers twice the limit for a period with each spread. Returns what passed in each.
+fn overload(fleet: &mut Fleet) -> [usize; 3] {
+    let start = fleet.world.elapsed();
     for spread in SPREADS {
-        fleet.offer(3 * LIMIT, PERIOD - fleet.world.elapsed() % PERIOD, spread);
+        fleet.offer(2 * LIMIT, PERIOD - fleet.world.elapsed() % PERIOD, spread);
     }
-    let asks = fleet.world.server.quota_asks - asks_before;
-    println!("{what}: {asks} asks for {} requests", 9 * LIMIT);
-    let passed = [0, 1, 2].map(|period| fleet.passed_in(start + period * PERIOD, PERIOD));
-    println!("{passed:?}");
-    passed
+    [0, 1, 2].map(|period| fleet.passed_in(start + period * PERIOD, PERIOD))
 }
 
 #[test]
 fn a_window_under_overload_admits_nearly_its_limit_and_never_more() {
     for algorithm in ["fixed_window", "sliding_window"] {
         on_each_size(algorithm, |fleet, what| {
-            for passed in overload(fleet, what) {
+            for passed in overload(fleet) {
                 assert!((LIMIT * 99 / 100..=LIMIT).contains(&passed), "{what}: {passed}");
             }
         });
@@ -45,9 +41,9 @@ fn a_window_under_overload_admits_nearly_its_limit_and_never_more() {
 #[test]
 fn a_token_bucket_under_overload_holds_its_rate_and_runs_little_ahead() {
     on_each_size("token_bucket", |fleet, what| {
-        let passed: usize = overload(fleet, what).iter().sum();
-        // The burst, and three periods of refill less what has gathered since the last asks.
-        assert!((4 * LIMIT - LIMIT / 10..=4 * LIMIT).contains(&passed), "{what}: {passed}");
+        let passed: usize = overload(fleet).iter().sum();
+        // The burst, and three periods of refill less what is in leases or has gathered in a hold.
+        assert!((4 * LIMIT - LIMIT / 5..=4 * LIMIT).contains(&passed), "{what}: {passed}");
 
         let refill = |span: Micros| span as usize * LIMIT / PERIOD as usize;
         fleet.passed.sort_unstable();
@@ -109,7 +105,6 @@ fn overload_is_no_call_storm() {
             let asks_before = fleet.world.server.quota_asks;
             fleet.offer(4_000, 2 * SECOND, Spread::Even);
             let asks = fleet.world.server.quota_asks - asks_before;
-            println!("{algorithm} on {size} proxies: {asks}");
             let holds = if algorithm == "sliding_window" { 7 } else { 2 };
             assert!(asks <= 2 * holds * size as u64, "{algorithm} on {size} proxies: {asks} asks");
         }

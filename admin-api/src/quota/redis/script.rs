@@ -155,8 +155,8 @@ fn pack_ask(out: &mut Vec<u8>, quota: u16, step: &Step) {
     let (code, unsettled, holder, numbers) = match *step {
         Step::Peek(cost) => (1, false, 0, [cost, 0, 0, 0].map(double)),
         Step::Take(take) => {
-            let (want, divisor) = take.lease.map_or((0, 0), |ask| (ask.want, ask.divisor.max(1)));
-            let numbers = [take.cost, take.max_delay, want, divisor];
+            let lease = take.lease.unwrap_or_default();
+            let numbers = [take.cost, take.max_delay, lease.want, lease.divisor.max(1)];
             (2, take.unsettled, take.holder, numbers.map(double))
         }
         Step::Settle(settle) => {

@@ -12,7 +12,7 @@ use crate::{
     time::Micros,
     worker::{
         Call, CallKind, Effect, Host, Map, StreamId, Worker,
-        passage::{KeptBucket, Passage, Place, Stage, State},
+        passage::{KeptBucket, Passage, Stage, State},
     },
 };
 
@@ -114,9 +114,8 @@ impl<H: Host> Worker<H> {
             match self.decide_or_ask(bucket, take.cost, now) {
                 Err(lease) => take.lease = lease,
                 Ok(answer) => {
-                    self.stats.quota.decided_locally += 1;
                     self.deliver(waiter, now, |worker, charge| {
-                        worker.accept(bucket, charge, Place::Lease, answer, now);
+                        worker.accept_from_stock(bucket, charge, answer, now);
                     });
                     return false;
                 }

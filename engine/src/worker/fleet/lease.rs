@@ -94,6 +94,8 @@ impl<H: Host> Worker<H> {
             return None;
         }
         // A renewal reserves no turn, but its refusal must not keep requests from reserving theirs.
+        let unused_delay = bucket.rule.max_delay.saturating_sub(take.max_delay);
+        let answer = &Answer { wait: answer.wait.saturating_sub(unused_delay), ..*answer };
         let take = Take { max_delay: bucket.rule.max_delay, ..*take };
         let (lapses, grant) = self.change_stock(bucket, IfAbsent::Create, now, |stock, now| {
             let lapses = stock.receive(&bucket.tier.quota, &take, answer, sent_at, now);
@@ -104,6 +106,16 @@ impl<H: Host> Worker<H> {
             self.fleet.leases.insert((lapses, self.stock_address(bucket)), bucket.keep());
         }
         grant
+    }
+
+    /// For a request whose call has failed: a lease, or a refusal that has not run out.
+    pub(super) fn recall_stock(
+        &mut self,
+        bucket: BucketRef,
+        cost: u64,
+        now: Micros,
+    ) -> Option<Answer> {
+        self.change_stock(bucket, IfAbsent::Skip, now, |stock, now| stock.decide(cost, true, now))?
     }
 
     pub(super) fn restock(

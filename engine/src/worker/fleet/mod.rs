@@ -13,7 +13,7 @@ mod stock;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use penstock_protocol::quota::{Settle, Step, Verdict};
+use penstock_protocol::quota::{Answer, Settle, Step, Verdict};
 
 use self::{
     breaker::Breaker,
@@ -70,8 +70,7 @@ impl<H: Host> Worker<H> {
         if is_leased(bucket, charge.demand.cost)
             && let Some(answer) = self.spend_stock(bucket, charge, is_out, now)
         {
-            self.stats.quota.decided_locally += 1;
-            self.accept(bucket, charge, Place::Lease, answer, now);
+            self.accept_from_stock(bucket, charge, answer, now);
         } else if is_out {
             self.charge_in_outage(bucket, charge, now);
         }
@@ -113,6 +112,17 @@ impl<H: Host> Worker<H> {
                 self.return_leases(bucket, now, now);
             }
         }
+    }
+
+    fn accept_from_stock(
+        &mut self,
+        bucket: BucketRef,
+        charge: &mut Charge,
+        answer: Answer,
+        now: Micros,
+    ) {
+        self.stats.quota.decided_locally += 1;
+        self.accept(bucket, charge, Place::Lease, answer, now);
     }
 
     /// Sends a step that no request waits for. In an outage it is dropped.

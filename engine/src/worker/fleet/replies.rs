@@ -51,11 +51,14 @@ impl<H: Host> Worker<H> {
     }
 
     pub(super) fn decide_by_outage(&mut self, ask: &Pending, now: Micros) {
-        if let (Some(bucket), Some(waiter)) = (ask.bucket.get(), ask.waiter) {
-            self.deliver(waiter, now, |worker, charge| {
-                worker.charge_in_outage(bucket, charge, now)
-            });
-        }
+        let (Some(bucket), Some(waiter)) = (ask.bucket.get(), ask.waiter) else { return };
+        self.deliver(waiter, now, |worker, charge| {
+            let recall = || worker.recall_stock(bucket, charge.demand.cost, now);
+            match waiter.has_stock.then(recall).flatten() {
+                Some(answer) => worker.accept_from_stock(bucket, charge, answer, now),
+                None => worker.charge_in_outage(bucket, charge, now),
+            }
+        });
     }
 
     /// Resolves one asked charge, and takes its request further if that was the last.

@@ -123,14 +123,20 @@ impl Stock {
 
     /// One ask for a lease is out at a time.
     pub fn ask(&mut self, quota: &Quota, proxies: u32, now: Micros) -> Option<LeaseAsk> {
-        let want = self.demand[0].max(self.demand[1]);
+        let is_overloaded = self.is_overloaded(quota, now);
+        let mut want = self.demand[0].max(self.demand[1]);
+        if is_overloaded && has_windows(quota) && now < self.reset_at {
+            // What is unspent at a window's end is lost to the others, so only what will surely be
+            // needed by then is taken.
+            want = want.min(want.saturating_mul(self.reset_at - now) / lease_life(quota) / 2);
+        }
         if now < self.asking_until || want == 0 {
             return None;
         }
         self.asking_until = now + ASK_LAPSES;
         let caution = if self.tokens(now) > 0 { RENEWAL_CAUTION } else { CAUTION };
         let cautious = caution * u64::from(proxies.max(1));
-        Some(LeaseAsk { want, divisor: if self.is_overloaded(quota, now) { 1 } else { cautious } })
+        Some(LeaseAsk { want, divisor: if is_overloaded { 1 } else { cautious } })
     }
 
     /// Takes in the service's answer. Returns when the new lease, if any, lapses.
@@ -201,8 +207,7 @@ impl Stock {
         let hold_ends = now + hold(quota);
         if answer.verdict != Verdict::Granted {
             let retry_at = now.saturating_add(answer.wait);
-            let has_turn_at = retry_at.saturating_sub(take.max_delay);
-            let held_until = if holds_back { hold_ends } else { hold_ends.min(has_turn_at) };
+            let held_until = if holds_back { hold_ends } else { hold_ends.min(retry_at) };
             self.refusal = Some(Refusal { cost, retry_at, held_until });
         } else if holds_back && answer.remaining < cost {
             self.refusal = Some(Refusal { cost, retry_at: hold_ends, held_until: hold_ends });

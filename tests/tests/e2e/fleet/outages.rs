@@ -1,6 +1,9 @@
 //! Fleet rules while the quota service or its store is away, and when it is back.
 
-use std::{cell::Cell, time::Duration};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::join_all;
 use penstock_tests::{
@@ -18,8 +21,10 @@ const RULES: &str = "
     {name: load, match: {paths: /load}, limit: 1000000/s, scope: fleet},
 ";
 
+const TIMEOUT: Duration = Duration::from_millis(500);
+
 fn impatient(envoy: penstock_tests::EnvoySetup) -> penstock_tests::EnvoySetup {
-    envoy.admin(json!({"quota_timeout": "1s"}))
+    envoy.admin(json!({"quota_timeout": format!("{TIMEOUT:?}")}))
 }
 
 async fn wait_for_the_fleet_count(envoys: &[Envoy]) {
@@ -49,14 +54,17 @@ async fn under_load(envoys: &[Envoy], disturbance: impl Future<Output = ()>) {
 /// Checks each `on_outage` policy on two proxies, with keys that start with `round`.
 async fn assert_outage_policies(envoys: &[Envoy], round: &str) {
     for envoy in envoys {
-        wait_until("the outage", async || envoy.get("/deny").status().await == 429).await;
+        wait_until("refusals that do not wait for the timeout", async || {
+            let started = Instant::now();
+            envoy.get("/deny").status().await == 429 && started.elapsed() < TIMEOUT
+        })
+        .await;
         let passed = async |path, count| {
             let tally = send_many(count, 4, |_| envoy.get(path).header("x-key", round)).await;
             assert_eq!(tally.of(200) + tally.of(429), count, "{tally:?}");
             tally.of(200)
         };
-        // Were each to wait for the timeout, these would outlast the test's patience.
-        assert_eq!(passed("/allow", 400).await, 400);
+        assert_eq!(passed("/allow", 20).await, 20);
         assert_eq!(passed("/share", 20).await, 5);
     }
 }

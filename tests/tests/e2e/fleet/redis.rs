@@ -176,7 +176,7 @@ async fn it_speaks_mutual_tls_as_a_user_with_few_rights_and_never_logs_the_passw
     wait_until_served(&start(&apart).await, 1).await;
 
     let wrong = start(&["--redis", &url("hunter2"), "--redis-ca", &cert]).await;
-    wait_until_unready_because(&wrong, "uthentication").await;
+    wait_until_unready_because(&wrong, "WRONGPASS").await;
     assert!(![wrong.process.log(), readiness(&wrong).await.1].concat().contains("hunter2"));
 
     let distrustful = start(&["--redis", &url("se%40cret"), "--redis-ca", &client_cert]).await;

@@ -64,12 +64,13 @@ local function peek(bucket, terms, cost, max_delay)
   if wait > bucket.forgotten_in then
     wait = bucket.forgotten_in
   end
+  local too_long_by = terms.meter.can_reserve and wait - max_delay or wait
   if bucket.ban_left > 0 then
-    return BANNED, max(wait, bucket.ban_left)
-  elseif wait == 0 or (wait <= max_delay and terms.meter.can_reserve) then
-    return GRANTED, wait
+    return BANNED, max(too_long_by, bucket.ban_left)
+  elseif too_long_by > 0 then
+    return NOT_YET, too_long_by
   end
-  return NOT_YET, wait
+  return GRANTED, wait
 end
 steps.peek = peek
 
@@ -78,7 +79,7 @@ steps.peek = peek
 ---@param cost number
 ---@param max_delay number
 ---@param want number
----@param divisor number 0: no lease is asked for.
+---@param divisor number
 ---@param holder number
 ---@param unsettled boolean
 ---@return boolean changed
@@ -101,7 +102,7 @@ function steps.take(bucket, terms, cost, max_delay, want, divisor, holder, unset
     end
     return true, verdict, wait, mark, leased
   end
-  if verdict == NOT_YET and terms.ban > 0 and (cost > 0 or divisor == 0) then
+  if verdict == NOT_YET and terms.ban > 0 then
     local settled = sub(meter.level(bucket, terms), bucket.unsettled)
     if settled > terms.capacity - max(cost, 1) then
       bucket.banned_at, bucket.ban_left = terms.now, terms.ban
