@@ -19,6 +19,7 @@ const REQUEST: &[u8] = b"HEAD / HTTP/1.1\r\nhost: api\r\n\r\n";
 
 /// Twice what the upstream can hold. More means that the machine is not keeping up.
 const MOST_IN_FLIGHT: usize = 1_300;
+const MOST_IDLE: usize = 200;
 
 /// A response with status 200.
 #[derive(Clone, Copy)]
@@ -79,7 +80,10 @@ impl Pool {
         };
         connection.write_all(REQUEST).await?;
         let head = read_head(&mut connection).await?;
-        self.idle.lock().expect("no panic").push(connection);
+        let mut idle = self.idle.lock().expect("no panic");
+        if idle.len() < MOST_IDLE {
+            idle.push(connection);
+        }
         Ok(head.starts_with(b"HTTP/1.1 200"))
     }
 }
