@@ -53,10 +53,7 @@ async fn measure(pace: Pace, options: &Options) -> Result<()> {
 
     let mut runs = Vec::new();
     for group in scenarios.collect::<Vec<_>>().chunks(pace.side_by_side) {
-        let mut stages = Vec::new();
-        for scenario in group {
-            stages.push(scenario.set_up().await);
-        }
+        let (_envoys, stages) = scenario::set_up(group).await;
         for run in join_all(stages.iter().map(|stage| stage.run())).await {
             println!("{}", figures::row(&run, unloaded_p95));
             runs.push(run);

@@ -1,8 +1,9 @@
 //! What is compared, and how one run goes.
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
-use penstock_tests::Envoy;
+use futures_util::future::join_all;
+use penstock_tests::{Envoy, EnvoySetup, cluster};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
@@ -114,7 +115,7 @@ pub struct Scenario {
 pub struct Stage {
     scenario: Scenario,
     upstream: Upstream,
-    envoys: Vec<Envoy>,
+    proxies: Vec<SocketAddr>,
 }
 
 pub struct Run {
@@ -123,23 +124,45 @@ pub struct Run {
     pub answers: Vec<Answer>,
 }
 
-impl Scenario {
-    pub async fn set_up(self) -> Stage {
-        let service = Duration::from_millis(self.pace.service_ms);
-        let upstream = Upstream::start(self.pace.servers, service);
-        let mut envoys = Vec::new();
-        for _ in 0..self.proxies {
-            let mut setup = Envoy::with(&self.rules()).upstream(upstream.address).workers(2);
-            if self.limiter == Limiter::Envoy {
-                setup = setup.after(self.adaptive_concurrency());
-            }
-            envoys.push(
-                setup.edit_manager(|manager| manager["access_log"] = json!([])).start().await,
-            );
-        }
-        Stage { scenario: self, upstream, envoys }
+/// Each scenario gets an upstream, and a listener and a group of its own on each of its proxies.
+pub async fn set_up(scenarios: &[Scenario]) -> (Vec<Envoy>, Vec<Stage>) {
+    let stage = |&scenario: &Scenario| {
+        let service = Duration::from_millis(scenario.pace.service_ms);
+        let upstream = Upstream::start(scenario.pace.servers, service);
+        Stage { scenario, upstream, proxies: Vec::new() }
+    };
+    let mut stages: Vec<_> = scenarios.iter().map(stage).collect();
+    let most = scenarios.iter().map(|scenario| scenario.proxies).max().unwrap_or(0);
+    let envoys = join_all((0..most).map(|_| {
+        let setup = Envoy::with("rules: []").workers(2);
+        stages.iter().enumerate().fold(setup, add_listener).start()
+    }));
+    let envoys = envoys.await;
+    for (listener, stage) in (1..).zip(&mut stages) {
+        let own = envoys.iter().take(stage.scenario.proxies);
+        stage.proxies = own.map(|envoy| envoy.port(listener).address()).collect();
     }
+    (envoys, stages)
+}
 
+fn add_listener(setup: EnvoySetup, (number, stage): (usize, &Stage)) -> EnvoySetup {
+    let (name, scenario) = (format!("scenario-{number}"), stage.scenario);
+    let setup = setup
+        .cluster(cluster(&name, stage.upstream.address))
+        .listener(&format!("group: {name}\n{}", scenario.rules()))
+        .edit_manager(|manager| {
+            manager["access_log"] = json!([]);
+            manager["stat_prefix"] = json!(name);
+            manager["route_config"]["virtual_hosts"][0]["routes"] =
+                json!([{"match": {"prefix": "/"}, "route": {"cluster": name}}]);
+        });
+    match scenario.limiter {
+        Limiter::Envoy => setup.after(scenario.adaptive_concurrency()),
+        _ => setup,
+    }
+}
+
+impl Scenario {
     fn rules(self) -> String {
         let Self { pace, limiter, proxies } = self;
         let rate = format!("{}/s", CEILING * pace.capacity() as usize);
@@ -195,13 +218,12 @@ impl Stage {
     }
 
     async fn offer(&self, times_capacity: f64, length: Duration) -> Vec<Answer> {
-        let proxies: Vec<_> = self.envoys.iter().map(Envoy::address).collect();
-        load::offer(&proxies, times_capacity * self.scenario.pace.capacity(), length).await
+        load::offer(&self.proxies, times_capacity * self.scenario.pace.capacity(), length).await
     }
 }
 
 /// Milliseconds, through Envoy, at a quarter of capacity.
 pub async fn unloaded_p95(pace: Pace) -> f64 {
-    let stage = Scenario { pace, proxies: 1, limiter: Limiter::Fixed }.set_up().await;
-    figures::p95(&stage.offer(0.25, Duration::from_secs(5)).await)
+    let (_envoys, stages) = set_up(&[Scenario { pace, proxies: 1, limiter: Limiter::Fixed }]).await;
+    figures::p95(&stages[0].offer(0.25, Duration::from_secs(5)).await)
 }

@@ -72,8 +72,6 @@ impl Governor {
         if self.wheel.open.is_empty() {
             self.stepped_at = self.stepped_at.max(tally.start);
         }
-        self.cpu.record(tally.cpu.value(), now);
-        self.memory.record(tally.memory.value(), now);
         match self.setting.circuit(tuning, now) {
             Circuit::Open => {}
             Circuit::Probing => {
@@ -131,7 +129,9 @@ impl Governor {
         if elapsed < wait {
             return;
         }
-        let slot = self.wheel.open.clone();
+        // Samples from before a recovery must not hold the limit down while their slot fills.
+        let unseen = self.take_unseen(now);
+        let slot = if full { self.wheel.open.clone() } else { unseen };
         let evidence = self.evidence(tuning, &slot, now);
         let trips = tuning.block.trip.map(|trip| evidence.readings(&trip)).unwrap_or_default();
         self.over_trip.update(&trips, self.stepped_at);
@@ -150,6 +150,14 @@ impl Governor {
         }
     }
 
+    /// The mean of their ORCA reports, over all hosts that answered, is one reading.
+    fn take_unseen(&mut self, now: u64) -> Tally {
+        let unseen = std::mem::take(&mut self.wheel.unseen);
+        self.cpu.record(unseen.cpu.value(), now);
+        self.memory.record(unseen.memory.value(), now);
+        unseen
+    }
+
     fn open(&mut self, tuning: &Tuning, cause: Reading, now: u64) {
         self.setting.open_until = Some(now.saturating_add(tuning.open_for()));
         self.reason = Reason::Tripped(cause);
@@ -162,6 +170,7 @@ impl Governor {
         if probes.samples() < PROBES {
             return;
         }
+        self.take_unseen(now);
         let trip = tuning.block.trip.unwrap_or_default();
         let readings = self.evidence(tuning, &probes, now).readings(&trip);
         if let Some(cause) = readings.into_iter().find(Reading::is_over) {

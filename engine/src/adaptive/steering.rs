@@ -12,7 +12,7 @@ use super::{
     signal::{Evidence, LOAD_LAG, Reading, Streak, worst_over},
     tuning::{STEPS_PER_WINDOW, Tuning},
     usage::Usage,
-    wheel::Tally,
+    wheel::{ENOUGH_SAMPLES, Tally},
 };
 use crate::time::Micros;
 
@@ -59,6 +59,7 @@ impl Steering {
         let overload = worst_over(&readings).filter(|_| self.over_target.has_lasted(proof, now));
         let usage = Usage::of(tuning, &moment.recent, limit);
         let elapsed = seconds(now.saturating_sub(moment.since).max(1));
+        let is_sparse = tuning.needs_samples() && evidence.slot.samples() < ENOUGH_SAMPLES;
         let mean_latency = evidence.latencies.mean().0;
         let step = Step {
             tuning,
@@ -66,6 +67,7 @@ impl Steering {
             readings: &readings,
             wall: moment.wall,
             elapsed,
+            strides: if is_sparse { STEPS_PER_WINDOW as f64 } else { 1.0 },
             climb: (mean_latency - std::mem::replace(&mut self.mean_latency, mean_latency))
                 / elapsed,
             limit,

@@ -90,6 +90,8 @@ impl Mean {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Wheel {
     pub open: Tally,
+    /// The part of the open slot that no step has seen yet.
+    pub unseen: Tally,
     /// Newest first.
     closed: VecDeque<Tally>,
 }
@@ -98,10 +100,12 @@ impl Wheel {
     pub fn add(&mut self, tally: &Tally) {
         let previous_end = self.closed.front().map_or(0, |slot| slot.end);
         self.open.merge(tally);
+        self.unseen.merge(tally);
         self.open.start = self.open.start.max(previous_end);
     }
 
     pub fn turn(&mut self) {
+        self.unseen = Tally::default();
         self.closed.push_front(std::mem::take(&mut self.open));
         self.closed.truncate(STEPS_PER_WINDOW as usize);
     }

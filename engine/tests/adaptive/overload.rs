@@ -69,6 +69,19 @@ fn gradient_accepts_an_upstream_that_has_become_slower() {
 }
 
 #[test]
+fn an_upstream_that_serves_few_requests_is_protected_too() {
+    for controller in ["aimd", "pid"] {
+        let target = "target: {latency_p95: 800ms}";
+        let rule = format!("limit: 100/s, adaptive: {{controller: {controller}, {target}}}");
+        let mut world = World::new(&rule, 1, Upstream::new(2, 200 * MS), 7);
+        world.run(60 * SECOND);
+        let mut seen = world.run(240 * SECOND);
+        let (p95, goodput) = (seen.p95(), seen.goodput());
+        assert!(p95 <= 1_600 * MS && goodput >= 8.5, "{controller}: {p95} µs, {goodput} a second");
+    }
+}
+
+#[test]
 fn the_limit_returns_to_the_rules_own() {
     let rule = "limit: 1000/s, adaptive: {target: {latency_p95: 80ms}}";
     let mut world = World::new(rule, 1, Upstream::new(8, 20 * MS), 2);

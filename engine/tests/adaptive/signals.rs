@@ -63,8 +63,25 @@ fn an_upstream_that_answers_nothing_is_cut_off_and_let_back() {
     assert!(world.status().limit < 25.0, "{:?}", world.status());
 
     world.upstream.servers = 100;
-    world.run(45 * SECOND);
+    world.run(15 * SECOND);
     assert_eq!(world.run(5 * SECOND).refused, 0, "{:?}", world.status());
+}
+
+#[test]
+fn traffic_is_soon_let_back_after_an_outage() {
+    for controller in ["aimd", "pid"] {
+        let target = "target: {latency_p95: 100ms, error_rate: 5%}";
+        let rule = format!("limit: 1000/s, adaptive: {{controller: {controller}, {target}}}");
+        let upstream = Upstream { failure_chance: 1.0, ..Upstream::new(100, 20 * MS) };
+        let mut world = World::new(&rule, 1, upstream, 6);
+        world.offered = 500.0;
+        world.run(30 * SECOND);
+        assert!(world.status().limit < 10.0, "{:?}", world.status());
+
+        world.upstream.failure_chance = 0.0;
+        world.run(15 * SECOND);
+        assert_eq!(world.run(SECOND).refused, 0, "{:?}", world.status());
+    }
 }
 
 #[test]

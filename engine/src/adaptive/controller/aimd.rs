@@ -27,7 +27,8 @@ impl Controller for Aimd {
         // A queue that is growing shows a rate over capacity, however low latency still is.
         let excess_rate = if step.tuning.concurrency { 0.0 } else { step.climb.max(0.0) };
         let careful = step.limit * (1.0 + (step.rise(room / 2.0) - excess_rate).max(0.0));
-        let full = step.limit * block.increase.unwrap_or(DEFAULT_INCREASE);
+        let full =
+            step.limit * (1.0 + step.strides * (block.increase.unwrap_or(DEFAULT_INCREASE) - 1.0));
         careful.max(CAREFUL_FROM * step.capacity).min(full)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Controller, LARGEST_RISE, Step};
+use super::{Controller, Step};
 use crate::{
     adaptive::{
         micros,
@@ -109,7 +109,7 @@ impl Controller for Gradient {
         let room = step.tightest().map_or(0.0, |tightest| step.room(tightest));
         let Some(cause) = step.overload else {
             self.slump = self.slump.filter(|slump| step.limit < slump.limit);
-            return step.limit * (1.0 + step.rise(room).clamp(-0.1, LARGEST_RISE));
+            return step.limit * (1.0 + step.rise(room).clamp(-0.1, step.largest_rise()));
         };
         if cause.signal.is_latency()
             && let Some(limit) = self.accept_slower_upstream(step, latency, backlog)

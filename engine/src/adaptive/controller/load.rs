@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Controller, LARGEST_FALL, LARGEST_RISE, Step};
+use super::{Controller, LARGEST_FALL, Step};
 use crate::adaptive::signal::Signal;
 
 const DEFAULT_CPU_WEIGHT: f64 = 0.6;
@@ -28,7 +28,7 @@ impl Controller for Load {
         let score = if total_weight > 0.0 { score / total_weight } else { 0.0 };
         match step.overload {
             Some(_) if score < 0.0 => step.effective_limit() * (1.0 + score.max(LARGEST_FALL)),
-            _ => step.limit * (1.0 + step.rise(score).clamp(0.0, LARGEST_RISE)),
+            _ => step.limit * (1.0 + step.rise(score).clamp(0.0, step.largest_rise())),
         }
     }
 }

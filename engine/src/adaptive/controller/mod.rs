@@ -65,6 +65,8 @@ pub struct Step<'a> {
     pub wall: Micros,
     /// Seconds since the last step.
     pub elapsed: f64,
+    /// How many steps' growth this one may make up for: a step on few samples comes seldom.
+    pub strides: f64,
     /// How fast mean latency is rising, in seconds a second.
     pub climb: f64,
     pub limit: f64,
@@ -110,10 +112,17 @@ impl Step<'_> {
     /// then have grown. With no signal at all, the limit heads back to the rule's own.
     pub fn rise(&self, room: f64) -> f64 {
         match self.tightest() {
-            None => BOLD_RISE,
+            None => self.strides * BOLD_RISE,
             Some(tightest) if tightest.is_over() || self.room(tightest) <= 0.0 => room,
-            Some(_) => room + (0.3 * (self.limit / self.capacity - 1.1)).clamp(0.0, BOLD_RISE),
+            Some(_) => {
+                let beyond = self.limit / self.capacity - 1.1;
+                room + self.strides * (0.3 * beyond).clamp(0.0, BOLD_RISE)
+            }
         }
+    }
+
+    pub fn largest_rise(&self) -> f64 {
+        LARGEST_RISE.max(self.strides * BOLD_RISE)
     }
 
     /// Where a cut starts from: a limit far above what gets through would take many cuts to bite.

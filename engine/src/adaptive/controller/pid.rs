@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Controller, LARGEST_FALL, LARGEST_RISE, Step};
+use super::{Controller, LARGEST_FALL, Step};
 use crate::adaptive::signal::{Reading, Signal};
 
 /// Small corrections serve up to this multiple of the target, and a spike counts as no more.
@@ -46,7 +46,7 @@ impl Controller for Pid {
         let change = gains.p.unwrap_or(1.0) * trend
             + gains.i.unwrap_or(1.0) * step.rise(error)
             + gains.d.unwrap_or(0.0) * bend;
-        step.limit * (1.0 + change.clamp(LARGEST_FALL, LARGEST_RISE))
+        step.limit * (1.0 + change.clamp(LARGEST_FALL, step.largest_rise()))
     }
 }
 
