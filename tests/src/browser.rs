@@ -135,7 +135,12 @@ impl Browser {
 
     async fn act(&self, path: &str, action: impl AsyncFn(&WebElement) -> WebDriverResult<()>) {
         let path = format!("(//dialog[@open] | //body[not(.//dialog[@open])]){path}");
-        let attempt = async || action(&self.driver.find(By::XPath(&path)).await?).await;
+        let attempt = async || {
+            let element = self.driver.find(By::XPath(&path)).await?;
+            // To the middle, clear of the bar along the bottom of a narrow screen.
+            element.scroll_into_view().await?;
+            action(&element).await
+        };
         self.until(&path, async || attempt().await.is_ok()).await;
     }
 

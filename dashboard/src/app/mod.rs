@@ -16,7 +16,7 @@ use std::{
 
 use leptos::{ev, prelude::*};
 use penstock_protocol::{
-    api::{FleetHealth, Session},
+    api::{FleetHealth, Role, Session},
     rules::{Rule, RuleFile},
     sync::Revision,
 };
@@ -200,12 +200,16 @@ fn watch_session() {
 fn watch_rules() {
     let newest =
         Memo::new(|_| app().session.read().as_ref().map(|it| (it.revision.clone(), it.role)));
-    Effect::new(move || {
-        if newest.read().is_some() {
-            app().refresh();
-        } else {
+    Effect::new(move |role_before: Option<Option<Role>>| {
+        let role = newest.read().as_ref().map(|(_, role)| *role);
+        // A viewer's copy has its secrets hidden, so no other role may keep it.
+        if role_before != Some(role) {
             app().rules.set(None);
         }
+        if role_before.flatten().is_some() {
+            app().refresh();
+        }
+        role
     });
     let store = |answer: Result<api::Answer, _>| {
         let answer = answer?;

@@ -79,7 +79,8 @@ fn account() -> AnyView {
     let Some(session) = app().session.get() else { return nothing() };
     let sign_out = || {
         api::call(Method::DELETE, "/session").send(Box::new(|answer| match answer {
-            Ok(_) => app().session.set(None),
+            // A fresh page holds no draft or typed key for whoever signs in next.
+            Ok(_) => _ = location().reload(),
             Err(failure) => toast::failure("You are still signed in", &failure),
         }));
     };

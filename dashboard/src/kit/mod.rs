@@ -4,13 +4,15 @@
 //! So markup lives here, once, behind plain functions that return [`AnyView`], and screens compose
 //! those. That keeps the download small and the build quick.
 
-mod controls;
+mod button;
 mod data;
 mod icon;
+mod input;
 mod layout;
 
-pub use controls::*;
+pub use button::*;
 pub use data::*;
 pub use icon::*;
+pub use input::*;
 pub use layout::*;
 pub use leptos::prelude::AnyView;

@@ -188,7 +188,7 @@ fn open_settings() {
         all([dialog::question(HEADERS).select(&STYLES), dialog::question(PREFIX).hint(hint).line()])
     };
     let act = move || {
-        let typed = json!({"settings": {"headers": dialog::answer(HEADERS), "ipv6_prefix": dialog::answer(PREFIX)}});
+        let typed = json!({"rules": [], "settings": {"headers": dialog::answer(HEADERS), "ipv6_prefix": dialog::answer(PREFIX)}});
         match parse(&typed.to_string()) {
             Ok(RuleFile { settings, .. }) => {
                 let file = RuleFile { settings, rules: rules.file.rules.clone() };

@@ -36,6 +36,8 @@ pub struct Draft {
     /// Until the first try at saving, an input that is still empty is no error.
     pub submitted: bool,
     pub finished: bool,
+    /// It was set aside on an earlier visit.
+    pub restored: bool,
     pub overrides_shown: usize,
 }
 
@@ -65,7 +67,7 @@ impl Draft {
         if let Some(original) = rules.find(route.param("from")) {
             draft.replace(&Rule { name: format!("{}-copy", original.name), ..original.clone() });
         } else if let Some(kept) = kept {
-            draft = kept;
+            draft = Self { restored: true, ..kept };
         } else if !name.is_empty() {
             draft.base = Some(rules.find(name)?.clone());
             draft.replace(rules.find(name)?);

@@ -3,6 +3,7 @@
 mod adaptive;
 mod conditions;
 mod draft;
+mod overrides;
 mod sections;
 
 use gloo_net::http::Method;
@@ -31,6 +32,14 @@ pub fn screen() -> AnyView {
         Some(rule) => vec![crumb("Rules", Screen::Rules), title(&format!("Edit {}", rule.name))],
         None => vec![crumb("Rules", Screen::Rules), title("New rule")],
     };
+    let restored = when(draft.restored, || {
+        notice(
+            Level::Info,
+            "Your unsaved draft is as you left it",
+            "Cancel discards it.",
+            Vec::new(),
+        )
+    });
     let editor = Editor::open(draft);
     let inputs = live(move || {
         let body = match &editor.draft.read().yaml {
@@ -45,6 +54,7 @@ pub fn screen() -> AnyView {
     let split = vec![inputs, div("stack aside", [live(move || summary(editor))])];
     let body = vec![
         live(read_only_notice),
+        restored,
         live(move || conflict(editor)),
         form("split", split, move || save(editor)),
     ];

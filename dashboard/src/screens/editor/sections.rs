@@ -6,10 +6,11 @@ use super::{
     adaptive,
     conditions::{Block, block},
     draft::Editor,
+    overrides,
 };
 use crate::{
     kit::*,
-    model::form::{Form, OverrideRow, condition::Condition, takes_name},
+    model::form::{Form, condition::Condition, takes_name},
     screens::shared::MODES,
 };
 
@@ -49,7 +50,7 @@ pub fn all_sections(editor: Editor) -> AnyView {
             section(
                 "Overrides",
                 "Another limit for some. The first that fits applies.",
-                overrides(editor, form),
+                overrides::inputs(editor, form),
             ),
             section(
                 "Adapt",
@@ -247,61 +248,4 @@ fn refusal(editor: Editor, form: &Form) -> Vec<AnyView> {
         .draft
         .with(|it| it.filled.has_any(&["response.body"]) || !it.filled.reply_headers.is_empty());
     vec![div("fields", main), folded("Custom reply", custom, div("stack close", reply))]
-}
-
-fn overrides(editor: Editor, form: &Form) -> Vec<AnyView> {
-    /// A rule may have thousands, which no one can read at once.
-    const BATCH: usize = 20;
-    let shown = editor.draft.read().overrides_shown.max(BATCH);
-    let rows = form.overrides.iter().enumerate().take(shown);
-    let add = move || {
-        editor.draft.update(|draft| {
-            let by = if draft.form.key.is_empty() { "match" } else { "key" };
-            let row = OverrideRow { when: vec![Condition::on("ips")], ..OverrideRow::by(by, "") };
-            let place = draft.form.overrides.len().min(shown);
-            draft.form.overrides.insert(place, row);
-            draft.overrides_shown = shown + 1;
-        });
-    };
-    let hidden = form.overrides.len().saturating_sub(shown);
-    let more = button(&format!("Show more of the other {hidden}")).class("add");
-    let more = more.on(move || editor.draft.update(|draft| draft.overrides_shown = shown + BATCH));
-    vec![
-        all(rows.map(|(index, row)| override_row(editor, index, row)).collect::<Vec<_>>()),
-        div("row adders", [add_button("Add an override").on(add), when(hidden > 0, || more)]),
-    ]
-}
-
-fn override_row(editor: Editor, index: usize, row: &OverrideRow) -> AnyView {
-    const KINDS: [(&str, &str); 3] =
-        [("key", "A key"), ("fingerprint", "A fingerprint"), ("match", "Requests")];
-    let path = format!("overrides[{index}]");
-    let part = |name: &str, field: &str, value: &str, slot: fn(&mut OverrideRow) -> &mut String| {
-        let write = move |text| editor.change(|form| *slot(&mut form.overrides[index]) = text);
-        input(name, value, write).error(editor.problem(&format!("{path}.{field}")).as_deref())
-    };
-    let client = part("Its value", &row.by, &row.client, |row| &mut row.client);
-    let example = if row.by == "key" { "One for each key part" } else { "From the Clients screen" };
-    let raise = move || editor.change(|form| form.overrides.swap(index - 1, index));
-    let remove = move || editor.change(|form| _ = form.overrides.remove(index));
-    let inputs = [
-        part("For", "by", &row.by, |row| &mut row.by).select(&KINDS),
-        when(row.by != "match", || client.placeholder(example).line()),
-        part("Limit for them", "limit", &row.limit, |row| &mut row.limit)
-            .placeholder("e.g. unlimited")
-            .line(),
-        part("Their burst", "burst", &row.burst, |row| &mut row.burst)
-            .placeholder("Default")
-            .line(),
-    ];
-    let tools = [
-        icon_button(Icon::Up, "Move this override up").disabled(index == 0).on(raise),
-        icon_button(Icon::Close, "Remove this override").on(remove),
-    ];
-    let conditions =
-        when(row.by == "match", || block(editor, Block::Override(index), &row.when, nothing()));
-    div(
-        "inset stack close",
-        [div("override", [div("parts", inputs), div("row tight snug", tools)]), conditions],
-    )
 }

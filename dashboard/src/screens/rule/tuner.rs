@@ -31,6 +31,10 @@ const BARS: usize = 10;
 pub fn panel(name: String, rule: Current) -> AnyView {
     let top: Polled<TopKeys> =
         poll(Pace::Range(2), move || clients::top("peak", CLIENTS).with("rule", &name));
+    // Fixed when the counts arrive, so that a pause does not stretch it.
+    let window = Memo::new(move |_| {
+        top.read().as_ref().map_or(0, |top| app().now().saturating_sub(top.since_ms)).max(1_000)
+    });
     // None until the user moves the limit, and again once the saved one changes.
     let typed = RwSignal::new(None::<String>);
     let saved = Memo::new(move |_| rule.read().as_ref().map(|rule| rule.limit));
@@ -39,7 +43,7 @@ pub fn panel(name: String, rule: Current) -> AnyView {
         (Some(rule @ Rule { limit: Limit::Rate { count, period }, .. }), Some(top))
             if !top.keys.is_empty() =>
         {
-            card("Tuner", Vec::new(), tuner(rule, (*count, *period), top, typed))
+            card("Tuner", Vec::new(), tuner(rule, (*count, *period), (top, window.get()), typed))
         }
         _ => nothing(),
     })
@@ -48,10 +52,9 @@ pub fn panel(name: String, rule: Current) -> AnyView {
 fn tuner(
     rule: &Rule,
     (saved, period): (u64, Period),
-    top: &TopKeys,
+    (top, window): (&TopKeys, u64),
     typed: RwSignal<Option<String>>,
 ) -> AnyView {
-    let window = app().now().saturating_sub(top.since_ms).max(1_000);
     let basis = Basis {
         period_seconds: period.nominal().as_micros() as f64 / 1e6,
         window_seconds: window as f64 / 1e3,
@@ -132,6 +135,9 @@ fn estimate(clients: &[KeyActivity], basis: Basis, count: u64, window: u64) -> A
 
 fn caveats(rule: &Rule, basis: Basis) -> String {
     let mut words = "An estimate from the heaviest clients, on a logarithmic scale.".to_owned();
+    if basis.window_seconds < basis.period_seconds {
+        words += " The counts cover less than the rule's period, so a whole one will hold more.";
+    }
     if basis.buckets > 1 {
         words += &format!(
             " It takes their requests to be spread evenly over {} proxies.",

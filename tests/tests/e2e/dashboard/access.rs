@@ -16,8 +16,12 @@ async fn under_a_path_prefix_a_viewer_and_file_managed_rules_are_read_only() {
     let viewer =
         server.api(Method::POST, "/tokens").json(&json!({"name": "on-call", "role": "viewer"}));
     let viewer: IssuedToken = viewer.reply().await.success().json();
-    let gateway = Envoy::with("{}").cluster(cluster("dashboard", server.address()));
+    let gateway = Envoy::with("rules: []").cluster(cluster("dashboard", server.address()));
     let gateway = gateway.edit_manager(|manager| {
+        manager["http_filters"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|it| it["name"] == "envoy.filters.http.router");
         manager["route_config"]["virtual_hosts"][0]["routes"] = json!([{
             "match": {"prefix": "/tools/limits/"},
             "route": {"cluster": "dashboard", "prefix_rewrite": "/"},
@@ -41,7 +45,7 @@ async fn under_a_path_prefix_a_viewer_and_file_managed_rules_are_read_only() {
     assert!(address.contains("/tools/limits/#/clients?") && address.contains("range=1h"));
 
     browser.click("Sign out").await;
-    browser.sees("Sign in").await;
+    browser.sees_element("[aria-label=Token]").await;
     assert_sound(&browser).await;
     browser.fill("Token", "not-the-token").await;
     browser.click("Sign in").await;

@@ -113,9 +113,19 @@ adaptive: {controller: pid, target: {cpu: 80%}, gains: {p: 2}, trip: {error_rate
     browser.click("Proxies").await;
     browser.sees("Waiting for the first report").await;
     browser.go("#/new").await;
+    browser.sees("Your unsaved draft").await;
     browser.click("Review and save").await;
     browser.confirm("Save").await;
-    let rules = server.get::<RuleFile>("/rules").await.rules;
+    browser.sees("Saved as revision 2").await;
+
+    browser.go("#/rules").await;
+    browser.sees("1 to 50 of 122").await;
+    browser.click("Settings").await;
+    browser.fill("IPv6 prefix length", "56").await;
+    browser.click("Review").await;
+    browser.confirm("Save").await;
+    let RuleFile { rules, settings } = server.get("/rules").await;
+    assert_eq!(settings.ipv6_prefix, 56);
     assert_eq!(Rule { name: "full".to_owned(), ..rules[121].clone() }, rules[120]);
     assert_eq!(browser.console_problems().await, [""; 0]);
 }
