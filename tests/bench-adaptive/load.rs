@@ -18,8 +18,8 @@ use tokio::{
 const REQUEST: &[u8] = b"HEAD / HTTP/1.1\r\nhost: api\r\n\r\n";
 
 /// Twice what the upstream can hold. More means that the machine is not keeping up.
-const MOST_IN_FLIGHT: usize = 1_300;
-const MOST_IDLE: usize = 200;
+const MOST_IN_FLIGHT: usize = 900;
+const MOST_IDLE: usize = 100;
 
 /// A response with status 200.
 #[derive(Clone, Copy)]

@@ -19,7 +19,7 @@ use tokio::{
 use crate::load::read_head;
 
 /// A request that finds this many waiting gets a 503.
-const QUEUE_LIMIT: u32 = 600;
+const QUEUE_LIMIT: u32 = 400;
 const CPU_SPAN: Duration = Duration::from_secs(2);
 
 pub struct Upstream {
