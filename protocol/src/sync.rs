@@ -79,6 +79,21 @@ pub struct Reply {
     pub loads: BTreeMap<String, Load>,
 }
 
+// These are not generic, so that their code is made in this crate, which the filter builds for size.
+impl Report {
+    #[inline(never)]
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+}
+
+impl Reply {
+    #[inline(never)]
+    pub fn from_json(json: &[u8]) -> Option<Self> {
+        serde_json::from_str(str::from_utf8(json).ok()?).ok()
+    }
+}
+
 /// Compared for equality only: a restored or replaced database has another id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]

@@ -112,11 +112,11 @@ pub enum CallResult {
 
 impl CallResult {
     /// The reply's message, or what went wrong in words.
-    pub(super) fn message<T: serde::de::DeserializeOwned>(&self) -> Result<T, String> {
+    pub(super) fn message<T>(&self, decode: fn(&[u8]) -> Option<T>) -> Result<T, String> {
         let trouble = match self {
-            Self::Reply { status: 200, body } => match serde_json::from_slice(body) {
-                Ok(message) => return Ok(message),
-                Err(_) => "its reply is not Penstock's",
+            Self::Reply { status: 200, body } => match decode(body) {
+                Some(message) => return Ok(message),
+                None => "its reply is not Penstock's",
             },
             Self::Reply { status: 401, .. } => {
                 "it refused the token: set admin.token or PENSTOCK_PROXY_TOKEN to a proxy token"

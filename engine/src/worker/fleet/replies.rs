@@ -20,7 +20,8 @@ use crate::{
 impl<H: Host> Worker<H> {
     pub(in crate::worker) fn on_quota_result(&mut self, result: CallResult, now: Micros) {
         let Some(InFlight { asks, sent_at }) = self.fleet.in_flight.take() else { return };
-        let answers = result.message().and_then(|Reply { answers, is_partly_down }| {
+        let reply = result.message(|body| serde_json::from_slice(body).ok());
+        let answers = reply.and_then(|Reply { answers, is_partly_down }| {
             if answers.len() != asks.len() {
                 Err("its reply does not fit the call".to_owned())
             } else if answers.iter().all(Option::is_none) && !is_partly_down {

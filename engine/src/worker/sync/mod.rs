@@ -65,7 +65,7 @@ impl<H: Host> Worker<H> {
 
     pub(super) fn on_sync_result(&mut self, result: CallResult, now: Micros) {
         let Some((sent, sent_at)) = self.link.in_flight.take() else { return };
-        let reply = match result.message::<Reply>() {
+        let reply = match result.message(Reply::from_json) {
             Ok(reply) if reply.run != 0 => reply,
             Ok(_) => return self.note_sync_failure("its reply is not Penstock's".to_owned(), now),
             Err(trouble) => return self.note_sync_failure(trouble, now),
@@ -104,7 +104,7 @@ impl<H: Host> Worker<H> {
             cluster: admin.cluster.clone(),
             path: sync::PATH,
             token: admin.token.clone().unwrap_or_default(),
-            body: serde_json::to_vec(&report).unwrap_or_default(),
+            body: report.to_json(),
             timeout: TIMEOUT,
         }));
         self.link.in_flight = Some((report.decisions, now));
