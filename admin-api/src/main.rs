@@ -6,6 +6,7 @@ mod assets;
 mod bans;
 mod cli;
 mod db;
+mod demo;
 mod generate;
 mod http;
 mod loads;

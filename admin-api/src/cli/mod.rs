@@ -28,9 +28,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+pub use check::read_text;
 pub use exit::Exit;
 
-use crate::generate;
+use crate::{demo, generate};
 
 macro_rules! commands {
     ($($variant:ident => $($module:ident)::+,)+) => {
@@ -50,6 +51,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Demo => demo,
     Serve => serve,
     Filter => filter,
     EnvoyConfig => generate,

@@ -1,11 +1,10 @@
 //! The filter's own configuration, which every format carries.
 
-use std::fs;
-
 use anyhow::{Context, Result};
 use penstock_engine::rules;
 
 use super::{Args, endpoint::Endpoint, options::Mode, quoted};
+use crate::cli::read_text;
 
 const STARTER_RULES: &str = "\
 rules:
@@ -36,6 +35,6 @@ fn inline_rules(args: &Args) -> Result<String> {
     let Some(path) = &args.rules else {
         return Ok(if args.mode == Mode::Standalone { STARTER_RULES } else { "rules: []\n" }.into());
     };
-    let read = || Ok::<_, anyhow::Error>(rules::parse(&fs::read_to_string(path)?)?);
-    Ok(rules::to_yaml(&read().with_context(|| format!("cannot use {}", path.display()))?))
+    let file = rules::parse(&read_text(path)?);
+    Ok(rules::to_yaml(&file.with_context(|| format!("cannot use {}", path.display()))?))
 }
