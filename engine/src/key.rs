@@ -54,8 +54,8 @@ pub enum NoKey {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KeyError {
-    #[error("the rule's key has {parts} part(s), but {values} value(s) were given")]
-    WrongCount { parts: usize, values: usize },
+    #[error("give one value for each part of the rule's key, [{parts}]; {values} given")]
+    WrongCount { parts: String, values: usize },
     #[error("{0:?} is not an IP address")]
     NotAnAddress(String),
 }
@@ -127,7 +127,8 @@ impl Key {
         values: &[String],
     ) -> Result<Self, KeyError> {
         if parts.len() != values.len() {
-            return Err(KeyError::WrongCount { parts: parts.len(), values: values.len() });
+            let names: Vec<_> = parts.iter().map(KeyPart::to_string).collect();
+            return Err(KeyError::WrongCount { parts: names.join(", "), values: values.len() });
         }
         let mut key = Self::default();
         for (part, value) in parts.iter().zip(values) {

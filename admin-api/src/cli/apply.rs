@@ -1,6 +1,5 @@
-use std::{fs, io, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use penstock_protocol::{
     api::{HistoryEntry, PageQuery, Session},
     sync::Revision,
@@ -9,6 +8,7 @@ use reqwest::{Method, header::CONTENT_TYPE};
 
 use super::{
     Exit,
+    check::read_text,
     client::{Client, Connection},
     edit::Edit,
     export,
@@ -30,11 +30,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.connection.client()?;
-    let text = match args.file.to_str() {
-        Some("-") => io::read_to_string(io::stdin()),
-        _ => fs::read_to_string(&args.file),
-    };
-    let text = text.with_context(|| format!("cannot read {}", args.file.display()))?;
+    let text = read_text(&args.file)?;
     let put = || {
         let request = client.request(Method::PUT, "/rules");
         request.header(CONTENT_TYPE, "application/yaml").body(text.clone())

@@ -1,6 +1,6 @@
 //! How commands call the admin API.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{ffi::OsString, fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use penstock_protocol::{
@@ -28,11 +28,11 @@ pub struct Connection {
     #[arg(long, global = true, env = "PENSTOCK_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// A file that holds the token, used instead of --token
-    #[arg(long, global = true, env = "PENSTOCK_TOKEN_FILE", value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Trust these PEM certificates instead of the system's
     #[arg(long, global = true, env = "PENSTOCK_CA", value_name = "FILE")]
-    ca: Option<PathBuf>,
+    ca: Option<OsString>,
     /// Give up on a server that is silent for this long
     #[arg(long, global = true, env = "PENSTOCK_TIMEOUT", value_name = "TIME")]
     #[arg(default_value = "30s")]
@@ -61,7 +61,7 @@ impl Connection {
             // HTTP_PROXY would otherwise be handed the token, and ask its own machine.
             builder = builder.no_proxy();
         }
-        if let Some(path) = &self.ca {
+        if let Some(path) = self.ca.as_ref().filter(|path| !path.is_empty()) {
             let failed = || format!("cannot read PEM certificates from {}", path.display());
             let pem = fs::read(path).with_context(failed)?;
             let certificates = Certificate::from_pem_bundle(&pem).with_context(failed)?;
@@ -83,8 +83,8 @@ impl Connection {
         let token = token.trim_start_matches('\u{feff}').trim();
         if token.is_empty() {
             return Err(Exit::Denied.because(
-                "no token: set PENSTOCK_TOKEN, or name a file with --token-file. An admin makes \
-                 tokens with `penstock token create`",
+                "no token: set PENSTOCK_TOKEN, or name a file with --token-file. The admin's is in \
+                 the server's PENSTOCK_ADMIN_TOKEN, or in admin.token in its data folder",
             ));
         }
         let mut value = HeaderValue::try_from(format!("Bearer {token}"))
@@ -186,7 +186,7 @@ impl Client {
         } else {
             format!(
                 "cannot reach {server}: {cause}\nCheck that `penstock serve` is running, and that \
-                 PENSTOCK_URL or --url has its address, with https:// only if it uses TLS."
+                 PENSTOCK_URL or --url has its address, with https:// for TLS and else http://."
             )
         })
     }
@@ -200,9 +200,9 @@ impl Client {
             ));
         }
         let failure = response.json::<Failure>().await.unwrap_or_default();
-        if failure.detail.is_empty() {
+        if failure.detail.is_empty() || status == StatusCode::NOT_FOUND && !self.has_api().await {
             return Exit::Unreachable.because(format!(
-                "{server} answered {status}, but not as Penstock does. Check PENSTOCK_URL, its \
+                "{server} answered {status}, and is not Penstock's admin API. Check PENSTOCK_URL, its \
                  path prefix, and any proxy on the way"
             ));
         }
@@ -223,6 +223,12 @@ impl Client {
             408 | 429 | 502..=504 => Exit::Unreachable.because(message),
             _ => anyhow::anyhow!(message),
         }
+    }
+
+    /// Tells a wrong address from a wrong name: both get 404.
+    async fn has_api(&self) -> bool {
+        let session = self.request(Method::GET, "/session").send().await;
+        session.is_ok_and(|reply| reply.status() != StatusCode::NOT_FOUND)
     }
 
     fn url(&self, path: &str) -> Url {

@@ -72,6 +72,9 @@ impl Edit {
         if !self.output.json && !preview.diff.is_empty() {
             print(&show_diff(&preview.diff))?;
         }
+        if preview.revision.number == 0 {
+            note("The first revision replaces the inline rules of every proxy.");
+        }
         let mut saved = preview;
         if saved.changed && !self.dry_run {
             self.confirm(&saved.diff)?;

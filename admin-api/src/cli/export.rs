@@ -1,9 +1,14 @@
+use std::io::{self, IsTerminal};
+
 use anyhow::Context;
 use penstock_engine::rules::to_yaml;
 use penstock_protocol::{api::HistoryDetail, rules::RuleFile, sync::Revision};
 use reqwest::{Method, header::ETAG};
 
-use super::{client::Connection, terminal::Output};
+use super::{
+    client::Connection,
+    terminal::{Output, SafeLines},
+};
 
 const ORIGIN: &str = "# Exported from revision ";
 
@@ -23,7 +28,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = args.connection.client()?;
     if let Some(number) = args.revision {
         let HistoryDetail { file, .. } = client.get(&format!("/history/{number}")).await?;
-        return args.output.show(&file, || to_yaml(&file));
+        return args.output.show(&file, || yaml(&file));
     }
     let response = client.send(client.request(Method::GET, "/rules")).await?;
     let tag = response.headers().get(ETAG).and_then(|tag| tag.to_str().ok());
@@ -34,13 +39,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         format!(
             "{ORIGIN}{tag}\n# Keep that line, and `penstock apply` will not undo what others have \
              saved since.\n{}",
-            to_yaml(&file)
+            yaml(&file)
         )
     })
 }
 
+/// YAML escapes control characters, but not the marks that reorder text. A file needs those exact.
+fn yaml(file: &RuleFile) -> String {
+    let text = to_yaml(file);
+    if io::stdout().is_terminal() { SafeLines(&text).to_string() } else { text }
+}
+
 /// The revision from which a rule file was exported, if it says so.
 pub fn origin(text: &str) -> Option<Revision> {
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
-    lines.find_map(|line| line.strip_prefix(ORIGIN)).and_then(Revision::from_etag)
+    text.lines().find_map(|line| line.strip_prefix(ORIGIN)).and_then(Revision::from_etag)
 }

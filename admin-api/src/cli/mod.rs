@@ -17,6 +17,7 @@ mod export;
 mod filter;
 mod history;
 mod keys;
+mod schema;
 mod serve;
 mod status;
 mod table;
@@ -72,6 +73,7 @@ commands! {
     Agent => agent,
     Audit => history::audit,
     Backup => backup,
+    Schema => schema,
     Completions => completions,
 }
 

@@ -89,8 +89,10 @@ pub fn problems(session: &Session) -> Vec<String> {
     if let Some(file) = &session.rules_file
         && let Some(error) = &file.error
     {
+        // The error is the first problem, less anything that a viewer may not see.
+        let error = file.problems.first().map_or(error.clone(), ToString::to_string);
         problems.push(format!("{} is not in force: {error}", file.path));
-        problems.extend(file.problems.iter().map(|problem| format!("  {problem}")));
+        problems.extend(file.problems.iter().skip(1).map(|problem| format!("  {problem}")));
     }
     let fleet = &session.fleet;
     if fleet.live == 0 {

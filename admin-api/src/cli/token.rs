@@ -1,4 +1,4 @@
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use penstock_protocol::api::{IssuedToken, NewToken, Role, Token};
 use reqwest::Method;
@@ -65,8 +65,9 @@ pub async fn run(Args { action, output, connection }: Args) -> anyhow::Result<()
             let name = Safe(&issued.token.name);
             let text =
                 if output.json { to_json(&issued)? } else { Safe(&issued.secret).to_string() };
-            try_print(&text)
-                .with_context(|| format!("made {name}, but its secret is lost; revoke it"))?;
+            try_print(&text).map_err(|error| {
+                anyhow!("made {name}, but its secret is lost ({error}); revoke it")
+            })?;
             note(&format!("Made the {role} token {name}. Its secret cannot be shown again."));
             Ok(())
         }
@@ -84,7 +85,8 @@ pub async fn run(Args { action, output, connection }: Args) -> anyhow::Result<()
             output.show(&tokens, || table.render_or("No tokens."))
         }
         Action::Revoke { name } => {
-            client.send(client.request_item(Method::DELETE, "/tokens", &name)).await?;
+            let request = client.request_item(Method::DELETE, "/tokens", &name);
+            client.send(request).await.with_context(|| format!("cannot revoke {name}"))?;
             output.show(&json!({ "revoked": name }), || format!("Revoked {}.", Safe(&name)))
         }
     }

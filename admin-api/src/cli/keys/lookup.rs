@@ -30,16 +30,17 @@ fn show(state: &KeyState) -> String {
             format!("Banned by {} until {}. {}", ban.author, moment(ban.until_ms), ban.reason);
         lines.push(styled(WARNING, Safe(text.trim_end())));
     }
-    let mut table = Table::new(&["WHERE", ">LEFT", ">OF", "FULL IN", "BANNED FOR"]);
-    let time = |ms| if ms == 0 { "-".to_owned() } else { length(ms) };
+    let mut table = Table::new(&["WHERE", ">LEFT", ">OF", "FULL IN", ""]);
+    let unless_zero =
+        |prefix, ms| if ms == 0 { String::new() } else { format!("{prefix}{}", length(ms)) };
     for balance in &state.balances {
         let node = balance.node.as_deref().filter(|node| !node.is_empty());
         table.row(&[
             node.or(balance.proxy.as_deref()).unwrap_or("fleet"),
             &balance.remaining.to_string(),
             &balance.capacity.to_string(),
-            &time(balance.full_in_ms),
-            &time(balance.banned_for_ms),
+            &unless_zero("", balance.full_in_ms),
+            &unless_zero("banned by the rule for ", balance.banned_for_ms),
         ]);
     }
     lines.push(table.render_or("No proxy has reported a balance."));

@@ -5,11 +5,13 @@ mod view;
 
 use std::io::{self, IsTerminal};
 
+use anyhow::Context;
 use penstock_protocol::{
     api::{Activity, KeyOrder, KeysQuery, RangeQuery, Series, Session, TopKeys},
     rules::Span,
     sync::Counts,
 };
+use reqwest::Method;
 use serde::Serialize;
 
 use super::{
@@ -76,7 +78,8 @@ pub async fn run(Args { selection, once, output, connection }: Args) -> anyhow::
     let client = connection.client()?;
     if let Some(rule) = &selection.rule {
         // A mistyped name would look like a rule without traffic.
-        client.send(client.request_item(reqwest::Method::GET, "/rules", rule)).await?;
+        let request = client.request_item(Method::GET, "/rules", rule);
+        client.send(request).await.with_context(|| format!("cannot watch {rule}"))?;
     }
     let snapshot = Snapshot::fetch(&client, &selection).await?;
     if once || output.json || !(io::stdin().is_terminal() && io::stdout().is_terminal()) {

@@ -27,8 +27,7 @@ pub fn render(snapshot: &Snapshot, selection: &Selection, height: Option<usize>)
 
     // Each table has a blank line, a title and headings.
     let room = height.map_or(usize::MAX, |height| height.saturating_sub(lines.len() + 6));
-    let rule_rows = activity.rules.len().min((room / 3).max(room.saturating_sub(top.keys.len())));
-    let key_rows = top.keys.len().min(room - rule_rows.max(1).min(room));
+    let (rule_rows, key_rows) = share(room, activity.rules.len(), top.keys.len());
     let order = match selection.sort {
         Sort::Requests => "requests",
         Sort::Refused => "refusals",
@@ -40,6 +39,13 @@ pub fn render(snapshot: &Snapshot, selection: &Selection, height: Option<usize>)
     lines.push(styled(FAINT, format!("\nKeys by {order}, last {}", since(top.since_ms))));
     lines.push(keys_table(&top.keys[..key_rows]));
     lines.join("\n")
+}
+
+/// Rules get a third of the rows, and whatever the keys leave. A table without rows would claim
+/// that there was no traffic, so each keeps one.
+fn share(room: usize, rules: usize, keys: usize) -> (usize, usize) {
+    let rule_rows = rules.min((room / 3).max(room.saturating_sub(keys)).max(1));
+    (rule_rows, keys.min(room.saturating_sub(rule_rows).max(1)))
 }
 
 fn rates(series: &Series<Counts>) -> String {
@@ -111,6 +117,15 @@ mod tests {
         let points = vec![counts(100, 2), None, counts(50, 1)];
         let series = Series { step_ms: 1_000, last_step_ms: 500, points, ..Series::default() };
         assert_eq!(rates(&series), "Allowed 100/s  Denied 2.0/s  Would deny 0/s");
+    }
+
+    #[test]
+    fn tables_share_the_screen_and_neither_vanishes() {
+        assert_eq!(
+            [share(15, 20, 20), share(15, 2, 20), share(15, 20, 3)],
+            [(5, 10), (2, 13), (12, 3)]
+        );
+        assert_eq!([share(0, 20, 20), share(usize::MAX, 20, 0)], [(1, 1), (20, 0)]);
     }
 
     #[test]
