@@ -22,6 +22,7 @@ tests:
       - {series: 'penstock_adaptive_circuits{rule="api",state="closed"}', values: 4x30}
       - {series: 'penstock_adaptive_circuits{rule="api",state="open"}', values: 0x9 1 0x20}
       - {series: 'penstock_open_breakers{group="edge"}', values: 0x9 1 0x20}
+      - {series: penstock_quota_store_up, values: 1x9 0 1x20}
       - {series: 'penstock_quota_calls_total{group="edge",result="ok"}', values: 0+6000x30}
       - {series: 'penstock_quota_calls_total{group="edge",result="failed"}', values: 0+60x30}
       - {series: 'penstock_quota_call_duration_seconds_bucket{group="edge",le="0.005"}', values: 0+6000x30}
@@ -98,6 +99,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'penstock_open_breakers{group="edge"}', values: 1x30}
+      - {series: penstock_quota_store_up, values: 0x30}
+      - {series: penstock_quota_store_forgotten_keys_total, values: 0+5x30}
       - {series: 'penstock_quota_calls_total{group="edge",result="ok"}', values: 0+900x30}
       - {series: 'penstock_quota_calls_total{group="edge",result="failed"}', values: 0+100x30}
       - {series: 'penstock_quota_call_duration_seconds_bucket{group="edge",le="0.025"}', values: 0+800x30}
@@ -110,3 +113,5 @@ tests:
           - {labels: '{alertname="PenstockQuotaUnreachable"}', value: 1}
           - {labels: '{alertname="PenstockQuotaCallsFailing"}', value: 1}
           - {labels: '{alertname="PenstockQuotaSlow"}', value: 1}
+          - {labels: '{alertname="PenstockQuotaStoreDown"}', value: 1}
+          - {labels: '{alertname="PenstockQuotaStoreFull"}', value: 1}

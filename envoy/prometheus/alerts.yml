@@ -99,6 +99,22 @@ groups:
           summary: "Proxies of group {{ $labels.group }} cannot use the quota service"
           description: Fleet rules are on their `on_outage` policy. Check the quota service and Redis. Limits resume by themselves.
 
+      - alert: PenstockQuotaStoreDown
+        expr: penstock_quota_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of fleet counts is failing at {{ $labels.instance }}"
+          description: Redis does not answer, or the embedded store cannot save to its disk. The server's log has the error.
+
+      - alert: PenstockQuotaStoreFull
+        expr: rate(penstock_quota_store_forgotten_keys_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The embedded store is forgetting live buckets of fleet rules
+          description: Raise `--fleet-max-keys`, or move to Redis.
+
       - alert: PenstockQuotaCallsFailing
         expr: |
           sum without (result) (rate(penstock_quota_calls_total{result="failed"}[5m]))
