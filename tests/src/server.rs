@@ -34,6 +34,11 @@ impl ServerSetup {
         self.port.address()
     }
 
+    /// The data folder, for files that are to be there at the start.
+    pub fn data(&self) -> &Path {
+        self.data.path()
+    }
+
     pub async fn start(self) -> Server {
         let client = client();
         Server { process: self.launch(&client).await, setup: self, client }
