@@ -10,6 +10,7 @@ mod plot;
 mod report;
 mod rules;
 mod sections;
+mod simulated;
 mod stage;
 mod stats;
 mod upstream;

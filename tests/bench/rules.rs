@@ -68,12 +68,17 @@ impl Rules {
         Self { store: Some(store), ..self }
     }
 
+    /// The names in [`Self::file`].
+    pub fn names(&self, name: &str) -> Vec<String> {
+        let others = (1..self.rules.len()).rev().map(|from_end| format!("{name}-{from_end}"));
+        others.chain([name.to_owned()]).collect()
+    }
+
     /// A rule file in which the last rule has this name.
     pub fn file(&self, name: &str) -> Value {
         let mut rules = self.rules.clone();
-        for (from_end, rule) in rules.iter_mut().rev().enumerate() {
-            rule["name"] =
-                json!(if from_end == 0 { name.to_owned() } else { format!("{name}-{from_end}") });
+        for (rule, name) in rules.iter_mut().zip(self.names(name)) {
+            rule["name"] = json!(name);
         }
         json!({"settings": {"headers": self.headers}, "rules": rules})
     }

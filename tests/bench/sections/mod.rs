@@ -1,12 +1,15 @@
 //! The parts of the benchmark. Each has a block of the same name in docs/performance.md.
 
+mod admin;
 mod algorithms;
 mod dashboard;
 mod fleet;
 mod keys;
 mod loading;
 mod memory;
+mod propagation;
 mod proxy;
+mod routes;
 mod rules;
 mod traffic;
 
@@ -35,6 +38,12 @@ pub enum Section {
     Traffic,
     /// The dashboard's size, speed and memory
     Dashboard,
+    /// The server under 1,000 simulated proxies
+    Admin,
+    /// The time until a saved rule is in force
+    Propagation,
+    /// Each API route and command
+    Routes,
 }
 
 impl Section {
@@ -52,6 +61,9 @@ impl Section {
             Self::Dashboard => dashboard::run(options, report).await,
             Self::Keys => keys::run(options, report).await,
             Self::Loading => loading::run(options, report).await,
+            Self::Admin => admin::run(options, report).await,
+            Self::Propagation => propagation::run(options, report).await,
+            Self::Routes => routes::run(options, report).await,
             Self::Traffic => traffic::run(options, report).await,
         }
     }
