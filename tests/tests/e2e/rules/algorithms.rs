@@ -95,17 +95,18 @@ async fn polling_gains_and_loses_nothing(envoy: &Envoy) {
     let before_draining = Instant::now();
     assert_eq!(envoy.get("/polled").header("x-cost", 5_000).status().await, 200);
     let drained = Instant::now();
-    let mut admitted = 0.0;
-    let at_least = loop {
+    let mut admitted = 0;
+    let (refilled, at_least) = loop {
         let polled_for = drained.elapsed().as_secs_f64();
-        match envoy.get("/polled").status().await {
-            200 => admitted += 1.0,
-            _ if polled_for > 0.5 => break (polled_for * 50.0).floor(),
-            _ => {}
+        let reply = envoy.get("/polled").reply().await;
+        admitted += u64::from(reply.status == 200);
+        if polled_for > 0.5 {
+            // On a slow machine the client falls behind, and tokens are left over.
+            break ((admitted + remaining(&reply)) as f64, (polled_for * 50.0).floor());
         }
     };
     let at_most = before_draining.elapsed().as_secs_f64() * 50.0;
-    assert!((at_least..=at_most).contains(&admitted), "{at_least} <= {admitted} <= {at_most}");
+    assert!((at_least..=at_most).contains(&refilled), "{at_least} <= {refilled} <= {at_most}");
 }
 
 /// If they were, a client that keeps pressing would never get past its first ten.
