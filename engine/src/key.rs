@@ -12,7 +12,7 @@ use penstock_protocol::{
     rules::{KeyPart, OnMissingKey, Settings},
 };
 use siphasher::{sip::SipHasher24, sip128::SipHasher13};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::{
     request::{Path, Request, Values, normal_host},
@@ -73,44 +73,6 @@ const COOKIE: u8 = 18;
 const CLAIM: u8 = 19;
 const PATH: u8 = 20;
 
-/// Every key that a request is charged under: one for each combination of its parts' values.
-pub fn keys_of(
-    parts: &[KeyPart],
-    on_missing: OnMissingKey,
-    settings: &Settings,
-    request: &Request,
-) -> Result<SmallVec<[Key; 1]>, NoKey> {
-    let mut keys: SmallVec<[Key; 1]> = smallvec![Key::default()];
-    for (position, part) in parts.iter().enumerate() {
-        let values = distinct_values(part, request)?;
-        let Some((last, others)) = values.split_last() else {
-            let address = match (part, on_missing) {
-                (KeyPart::Ip, _) | (_, OnMissingKey::Ip) => request.address(),
-                _ => None,
-            };
-            for key in &mut keys {
-                match (address, on_missing) {
-                    (Some(address), _) => key.push_address(address, settings),
-                    (None, OnMissingKey::Ip | OnMissingKey::Shared) => key.push(MISSING, &[]),
-                    (None, _) => return Err(NoKey::Missing(position)),
-                }
-            }
-            continue;
-        };
-        let known = keys.len();
-        if known * values.len() > MAX_VALUES {
-            return Err(NoKey::TooManyValues);
-        }
-        for value in others {
-            let mut more: SmallVec<[Key; 1]> = keys.iter().take(known).cloned().collect();
-            more.iter_mut().for_each(|key| key.push(type_of(part), value));
-            keys.append(&mut more);
-        }
-        keys.iter_mut().take(known).for_each(|key| key.push(type_of(part), last));
-    }
-    Ok(keys)
-}
-
 /// The hash and the masked label of a key that someone typed, with one value for each part.
 pub fn hash_of(
     parts: &[KeyPart],
@@ -121,6 +83,40 @@ pub fn hash_of(
 }
 
 impl Key {
+    /// Makes this one of the keys that a request is charged under, and returns how many there are:
+    /// one for each combination of its parts' values. `combination` counts from 0.
+    pub fn fill(
+        &mut self,
+        parts: &[KeyPart],
+        on_missing: OnMissingKey,
+        settings: &Settings,
+        request: &Request,
+        combination: usize,
+    ) -> Result<usize, NoKey> {
+        let mut combinations = 1;
+        for (position, part) in parts.iter().enumerate() {
+            let values = distinct_values(part, request);
+            if let Some(value) = (combination / combinations)
+                .checked_rem(values.len())
+                .and_then(|choice| values.get(choice))
+            {
+                combinations *= values.len();
+                if combinations > MAX_VALUES {
+                    return Err(NoKey::TooManyValues);
+                }
+                self.push(type_of(part), value);
+                continue;
+            }
+            let wants_address = matches!(part, KeyPart::Ip) || on_missing == OnMissingKey::Ip;
+            match (wants_address.then(|| request.address()).flatten(), on_missing) {
+                (Some(address), _) => self.push_address(address, settings),
+                (None, OnMissingKey::Ip | OnMissingKey::Shared) => self.push(MISSING, &[]),
+                (None, _) => return Err(NoKey::Missing(position)),
+            }
+        }
+        Ok(combinations)
+    }
+
     pub fn typed(
         parts: &[KeyPart],
         settings: &Settings,
@@ -182,7 +178,7 @@ impl Key {
 
     fn push(&mut self, kind: u8, value: &[u8]) {
         self.0.push(kind);
-        varint::put(&mut self.0, value.len() as u64);
+        varint::write(value.len() as u64, |byte| self.0.push(byte));
         self.0.extend_from_slice(value);
     }
 
@@ -238,34 +234,41 @@ fn type_of(part: &KeyPart) -> u8 {
 }
 
 /// An empty value counts as none. An address is not text, so it has none here either.
-fn distinct_values<'a>(part: &KeyPart, request: &'a Request) -> Result<Values<'a>, NoKey> {
+#[inline]
+fn distinct_values<'a>(part: &KeyPart, request: &'a Request) -> Values<'a> {
+    let one = |value: &'a [u8]| Values::from_buf([value.into()]);
     let sent = match part {
-        KeyPart::Ip => return Ok(Values::new()),
+        KeyPart::Ip => return Values::new(),
         KeyPart::Header(name) => request.header(name),
         KeyPart::Query(name) => request.query(name),
         KeyPart::Cookie(name) => request.cookie(name),
         KeyPart::Jwt(name) => request.claim(name),
-        KeyPart::Peer => smallvec![request.peer().into()],
-        KeyPart::Path => smallvec![request.path().normal().into()],
-        KeyPart::Method => smallvec![request.method().into()],
-        KeyPart::Host => smallvec![request.host().into()],
-        KeyPart::Route => smallvec![request.route().into()],
+        KeyPart::Peer => one(request.peer()),
+        KeyPart::Path => one(request.path().normal()),
+        KeyPart::Method => one(request.method()),
+        KeyPart::Host => one(request.host()),
+        KeyPart::Route => one(request.route()),
     };
+    if matches!(sent.as_slice(), [only] if !only.is_empty()) && !is_credentials(part) {
+        return sent;
+    }
     let mut distinct = Values::new();
     for value in sent.into_iter().map(|value| normal_value(part, value)) {
-        if !value.is_empty() && !distinct.contains(&value) {
-            if distinct.len() == MAX_VALUES {
-                return Err(NoKey::TooManyValues);
-            }
+        // One too many is enough to refuse the request.
+        if distinct.len() <= MAX_VALUES && !value.is_empty() && !distinct.contains(&value) {
             distinct.push(value);
         }
     }
-    Ok(distinct)
+    distinct
+}
+
+fn is_credentials(part: &KeyPart) -> bool {
+    matches!(part, KeyPart::Header(name) if name == "authorization")
 }
 
 /// Servers read `Bearer x` and `BEARER   x` as the same credentials.
 fn normal_value<'a>(part: &KeyPart, value: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
-    if !matches!(part, KeyPart::Header(name) if name == "authorization") {
+    if !is_credentials(part) {
         return value;
     }
     let space = value.iter().position(u8::is_ascii_whitespace);

@@ -257,9 +257,10 @@ impl Field {
         self.text(itoa::Buffer::new().format(number.min(LARGEST_FIELD_INTEGER)))
     }
 
-    #[inline]
+    /// Byte by byte, because in wasm a copy is a call that costs more than these few bytes do.
+    #[inline(never)]
     fn text(&mut self, text: &str) -> &mut Self {
-        self.0.extend_from_slice(text.as_bytes());
+        self.0.extend(text.bytes());
         self
     }
 }

@@ -1,12 +1,21 @@
-//! Variable-length integers, for records whose every byte counts.
+//! Variable-length integers (LEB128), for records whose every byte counts.
 
-pub fn put(out: &mut impl Extend<u8>, value: u64) {
-    let mut buffer = [0; 10];
-    if let Ok(bytes) = postcard::to_slice(&value, &mut buffer) {
-        out.extend(bytes.iter().copied());
-    }
+#[inline]
+pub fn put(out: &mut Vec<u8>, value: u64) {
+    write(value, |byte| out.push(byte));
 }
 
+/// Byte by byte, because in wasm a copy from a buffer is a call that costs more than the encoding.
+#[inline]
+pub fn write(mut value: u64, mut push: impl FnMut(u8)) {
+    while value >= 0x80 {
+        push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    push(value as u8);
+}
+
+#[inline]
 pub fn take(bytes: &mut &[u8]) -> Option<u64> {
     let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
     *bytes = rest;

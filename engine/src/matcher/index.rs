@@ -5,6 +5,7 @@
 //! The cost follows the number of distinct shapes, not the number of conditions.
 
 use std::{
+    borrow::Cow,
     collections::HashMap,
     hash::{BuildHasher, Hasher},
     net::IpAddr,
@@ -13,7 +14,6 @@ use std::{
 use foldhash::fast::FixedState;
 use ipnet::IpNet;
 use penstock_protocol::rules::Match;
-use smallvec::SmallVec;
 
 use super::{Field, exact_value, fields, paths};
 use crate::compact;
@@ -23,8 +23,6 @@ use crate::request::{Path, Request, normal_host};
 const FEW: usize = 3;
 /// A longer list is left to its condition's own binary search, where that is the only way in.
 const LONGEST_FILED_LIST: usize = 64;
-
-pub type Candidates = SmallVec<[u32; 8]>;
 
 #[derive(Debug, Default)]
 pub struct Index {
@@ -89,8 +87,18 @@ impl Index {
     }
 
     /// In rising order. It includes every condition that the request meets.
-    pub fn candidates(&self, request: &Request) -> Candidates {
-        let mut found: Candidates = self.unfiled.iter().copied().collect();
+    #[inline]
+    pub fn candidates(&self, request: &Request) -> Cow<'_, [u32]> {
+        if self.shapes.is_empty() {
+            self.unfiled.as_slice().into()
+        } else {
+            self.look_up(request).into()
+        }
+    }
+
+    fn look_up(&self, request: &Request) -> Vec<u32> {
+        let mut found = Vec::with_capacity(self.unfiled.len() + 8);
+        found.extend(&self.unfiled);
         for shape in &self.shapes {
             shape.tokens(request, &mut |token| {
                 let start = self.starts.get(&token).map_or(usize::MAX, |start| *start as usize);

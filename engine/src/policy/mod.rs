@@ -21,7 +21,7 @@ pub use self::{
 use crate::{
     adaptive::Tuning,
     compact,
-    key::{Key, KeyHash, NoKey, keys_of},
+    key::{Key, KeyHash, NoKey},
     matcher::{Condition, Fit, Index},
     request::{Request, Source},
     time::Micros,
@@ -105,21 +105,26 @@ impl Policy {
         secret: Option<Fingerprint>,
         mut each: impl FnMut(Demand),
     ) {
-        for position in self.index.candidates(request).into_iter().map(|number| number as usize) {
+        for position in self.index.candidates(request).iter().map(|number| *number as usize) {
             let Some(rule) = self.rules.get(position) else { continue };
             if !rule.when.holds(request) || rule.exemption(request).is_some() {
                 continue;
             }
             let cost = cost::up_front(&rule.cost, request);
-            let mut demand = |key: Key, fault| {
+            let (mut combination, mut combinations) = (0, 1);
+            while combination < combinations {
+                let mut key = Key::default();
+                let filled =
+                    key.fill(&rule.key, rule.on_missing_key, &self.settings, request, combination);
+                if matches!(filled, Err(NoKey::Missing(_)))
+                    && rule.on_missing_key == OnMissingKey::Skip
+                {
+                    break;
+                }
                 let hash = key.hash();
                 let limit = rule.overrides.choose(&rule.tiers, Some(request), hash, secret);
-                each(Demand { rule: position, key, hash, limit, cost, fault });
-            };
-            match keys_of(&rule.key, rule.on_missing_key, &self.settings, request) {
-                Ok(keys) => keys.into_iter().for_each(|key| demand(key, None)),
-                Err(NoKey::Missing(_)) if rule.on_missing_key == OnMissingKey::Skip => {}
-                Err(fault) => demand(Key::default(), Some(fault)),
+                each(Demand { rule: position, key, hash, limit, cost, fault: filled.err() });
+                (combination, combinations) = (combination + 1, filled.unwrap_or(0));
             }
         }
     }

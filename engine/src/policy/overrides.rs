@@ -71,6 +71,7 @@ impl Overrides {
 
     /// The first override that fits. One that fits only loosely counts if it is stricter than what
     /// the request would get without it, so that spelling neither earns nor escapes a limit.
+    #[inline]
     pub fn choose(
         &self,
         tiers: &[Tier],
@@ -79,15 +80,26 @@ impl Overrides {
         secret: Option<Fingerprint>,
     ) -> Choice {
         if self.entries.is_empty() {
-            return self.choice(None);
+            self.choice(None)
+        } else {
+            self.search(tiers, request, key, secret)
         }
+    }
+
+    fn search(
+        &self,
+        tiers: &[Tier],
+        request: Option<&Request>,
+        key: KeyHash,
+        secret: Option<Fingerprint>,
+    ) -> Choice {
         let sealed =
             secret.filter(|_| !self.by_fingerprint.is_empty()).map(|secret| key.seal(secret));
         let by_fingerprint = sealed.and_then(|fingerprint| self.by_fingerprint.get(&fingerprint));
         let mut first = self.by_key.get(&key).into_iter().chain(by_fingerprint).min().copied();
         let mut loose = Vec::new();
         if let Some(request) = request {
-            for position in self.by_match.candidates(request).into_iter().map(|at| at as usize) {
+            for position in self.by_match.candidates(request).iter().map(|at| *at as usize) {
                 if first.is_some_and(|first| first < position) {
                     break;
                 }

@@ -88,7 +88,9 @@ impl<'a> Request<'a> {
     /// `name` is in lower case. Envoy's read of one header gives only the first of duplicates,
     /// which would let a client hide a value behind another, so this reads them all.
     pub fn header(&self, name: &str) -> Values<'_> {
-        self.headers().values(name).map(Cow::Borrowed).collect()
+        let mut values = Values::new();
+        self.headers().values(name).for_each(|value| values.push(value.into()));
+        values
     }
 
     pub fn query(&self, name: &str) -> Values<'_> {

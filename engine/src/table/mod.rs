@@ -11,7 +11,7 @@ use penstock_protocol::{
     quota::{Answer, Quota, Step, Verdict},
     rules::Algorithm,
 };
-use siphasher::sip128::SipHasher13;
+use siphasher::sip::SipHasher13;
 
 pub use self::page::{Entry, Page, Rank};
 use crate::{
@@ -41,7 +41,7 @@ struct Budget {
 #[derive(Debug)]
 pub struct Table {
     namespace: Namespace,
-    hasher: SipHasher13,
+    secret: (u64, u64),
     counter_pages: u32,
     list_pages: u32,
     /// Live entries given up since this was last taken.
@@ -86,7 +86,7 @@ impl Table {
     pub fn new(namespace: Namespace, secret: u128, max_keys: u32) -> Self {
         Self {
             namespace,
-            hasher: SipHasher13::new_with_key(&secret.to_le_bytes()),
+            secret: (secret as u64, (secret >> 64) as u64),
             counter_pages: max_keys.div_ceil(KEYS_PER_COUNTER_PAGE).max(1),
             list_pages: max_keys.div_ceil(KEYS_PER_LIST_PAGE).max(FEWEST_LIST_PAGES),
             forgotten: 0,
@@ -105,13 +105,12 @@ impl Table {
     }
 
     fn locate(&self, counter: u64, key: KeyHash, is_list: bool) -> Address {
-        let mut input = [0; 24];
-        input[..8].copy_from_slice(&counter.to_le_bytes());
-        input[8..].copy_from_slice(&key.0.to_le_bytes());
-        let hash = self.hasher.hash(&input);
+        let hasher = SipHasher13::new_with_keys(self.secret.0 ^ counter, self.secret.1);
+        let hash = hasher.hash(&key.0.to_le_bytes());
         let pages = if is_list { self.list_pages } else { self.counter_pages };
-        let page = (((hash.h1 >> 32) * u64::from(pages)) >> 32) as u32;
-        Address { page, id: hash.h2 >> 16, tag: counter as u16, is_list }
+        let page = (((hash >> 32) * u64::from(pages)) >> 32) as u32;
+        // Keys on one page agree in part of `hash`, so the key's own bits make up the id's 48.
+        Address { page, id: (hash ^ key.0 as u64) << 16 >> 16, tag: counter as u16, is_list }
     }
 
     pub fn draft(
@@ -140,43 +139,46 @@ impl Table {
         &mut self,
         shared: &impl SharedData,
         operation: &Operation,
-        mut draft: Draft,
+        draft: &mut Draft,
     ) -> Answer {
-        let mut payload = std::mem::take(&mut self.scratch);
-        let mut answer =
-            Answer { verdict: Verdict::NotYet, wait: MILLISECOND, ..Answer::default() };
         for _ in 0..MAX_SWAPS {
-            let Draft { page, applied, rank } = draft;
-            let (address, now) = (page.address(), page.now());
-            let is_stored = match &applied.change {
-                Change::None => true,
-                Change::Remove => self.write(shared, page, None),
-                Change::Store(bucket) => {
-                    payload.clear();
-                    bucket.encode(&mut payload);
-                    let entry = Entry { expires: bucket.expires(), rank, payload: &payload };
-                    self.write(shared, page, Some(entry))
-                }
-            };
-            if is_stored {
-                answer = applied.answer;
-                break;
+            if self.store(shared, draft) {
+                return draft.applied.answer;
             }
-            draft = self.draft(shared, address, operation, now);
+            *draft = self.draft(shared, draft.page.address(), operation, draft.page.now());
         }
+        Answer { verdict: Verdict::NotYet, wait: MILLISECOND, ..Answer::default() }
+    }
+
+    fn store(
+        &mut self,
+        shared: &impl SharedData,
+        Draft { page, applied, rank }: &mut Draft,
+    ) -> bool {
+        let mut payload = std::mem::take(&mut self.scratch);
+        let entry = match &applied.change {
+            Change::Store(bucket) => {
+                payload.clear();
+                bucket.encode(&mut payload);
+                Some(Entry { expires: bucket.expires(), rank: *rank, payload: &payload })
+            }
+            Change::None | Change::Remove => None,
+        };
+        let is_stored = matches!(applied.change, Change::None) || self.write(shared, page, entry);
         self.scratch = payload;
-        answer
+        is_stored
     }
 
     pub fn read(&self, shared: &impl SharedData, address: Address, now: Micros) -> Page {
         Page::new(address, shared.get(&self.key(address.page, address.is_list)), now)
     }
 
-    /// Sets or removes the entry that the page was read for. False: the page has changed since.
+    /// Sets or removes the entry that the page was read for, which uses the page up. False: it has
+    /// changed since.
     pub fn write(
         &mut self,
         shared: &impl SharedData,
-        mut page: Page,
+        page: &mut Page,
         entry: Option<Entry>,
     ) -> bool {
         let address = page.address();

@@ -37,7 +37,7 @@ impl<H: Host> Worker<H> {
         })
     }
 
-    pub(super) fn commit(&mut self, bucket: BucketRef, step: Step, draft: Draft) -> Answer {
+    pub(super) fn commit(&mut self, bucket: BucketRef, step: Step, draft: &mut Draft) -> Answer {
         self.operate(bucket, Place::Table, step, |table, host, operation| {
             table.commit(host, operation, draft)
         })
@@ -53,8 +53,8 @@ impl<H: Host> Worker<H> {
     ) -> Answer {
         let address = self.address(bucket, place);
         self.operate(bucket, place, step, |table, host, operation| {
-            let draft = table.draft(host, address, operation, now);
-            table.commit(host, operation, draft)
+            let mut draft = table.draft(host, address, operation, now);
+            table.commit(host, operation, &mut draft)
         })
     }
 

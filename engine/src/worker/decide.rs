@@ -16,6 +16,7 @@ use super::{
 use crate::{
     reply::{self, Cause},
     request::Source,
+    shared::MAX_SWAPS,
     table::Draft,
     time::Micros,
 };
@@ -27,11 +28,12 @@ impl<H: Host> Worker<H> {
             self.follow_control(self.host.now());
         }
         let policy = &self.rules.policy;
-        let mut charges = Vec::new();
+        let mut charges = std::mem::take(&mut self.spare_charges);
         policy.demands(&policy.request(source), self.control.secret, |demand| {
             charges.push(Charge::new(demand))
         });
         if charges.is_empty() {
+            self.spare_charges = charges;
             self.stats.count_request(Outcome::Allowed);
             return Decision::Pass { note: None, is_followed: false };
         }
@@ -40,6 +42,9 @@ impl<H: Host> Worker<H> {
         let decision = self.decide(stream, &mut passage, now);
         if matches!(decision, Decision::Pause | Decision::Pass { is_followed: true, .. }) {
             self.passages.insert(stream, passage);
+        } else {
+            passage.charges.clear();
+            self.spare_charges = passage.charges;
         }
         decision
     }
@@ -68,7 +73,17 @@ impl<H: Host> Worker<H> {
         passage: &mut Passage,
         now: Micros,
     ) -> Decision {
-        self.charge_enforced(stream, passage, now);
+        for _ in 0..MAX_SWAPS {
+            if !passage.is_undecided() {
+                break;
+            }
+            match passage.charges.as_slice() {
+                [only] if !passage.rules.rule(only).is_some_and(|rule| rule.is_fleet) => {
+                    self.charge_each(stream, passage, false, now)
+                }
+                _ => self.charge_together(stream, passage, now),
+            }
+        }
         if passage.awaits_answers() {
             return Decision::Pause;
         }
@@ -87,10 +102,12 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    fn charge_enforced(&mut self, stream: StreamId, passage: &mut Passage, now: Micros) {
+    /// It may leave charges open, if a refusal that stopped it turns out not to be one after all.
+    #[inline(never)]
+    fn charge_together(&mut self, stream: StreamId, passage: &mut Passage, now: Micros) {
         let is_first_in_line = passage.slot_queue.is_some();
         let Passage { rules, charges, .. } = passage;
-        let mut drafts = SmallVec::<[(usize, BucketRef, Draft); 1]>::new();
+        let mut drafts = Vec::<(usize, BucketRef, Draft)>::new();
         let (mut is_refused, mut needs_fleet) = (false, false);
         for (position, charge) in
             charges.iter_mut().enumerate().filter(|(_, charge)| !rules.is_shadow(charge))
@@ -130,7 +147,7 @@ impl<H: Host> Worker<H> {
             }
         }
 
-        for (position, bucket, draft) in drafts {
+        for &mut (position, bucket, ref mut draft) in &mut drafts {
             // A refusal is stored too, as it may start a ban.
             let is_wanted = !is_refused || draft.answer().verdict != Verdict::Granted;
             if let Some(charge) = charges.get_mut(position).filter(|_| is_wanted) {
@@ -141,13 +158,14 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    /// Shadow rules see only what the enforced ones let through, and never hold a request up.
-    fn charge_shadow(&mut self, stream: StreamId, passage: &mut Passage, now: Micros) {
+    /// Charges the shadow rules, or a lone enforced one: neither depends on what another rule says.
+    fn charge_each(&mut self, stream: StreamId, passage: &mut Passage, shadows: bool, now: Micros) {
+        let skips_line = shadows || passage.slot_queue.is_some();
         let Passage { rules, charges, .. } = passage;
         for (position, charge) in
-            charges.iter_mut().enumerate().filter(|(_, charge)| rules.is_shadow(charge))
+            charges.iter_mut().enumerate().filter(|(_, charge)| rules.is_shadow(charge) == shadows)
         {
-            let Some(bucket) = self.screen(rules, charge, true, now) else { continue };
+            let Some(bucket) = self.screen(rules, charge, skips_line, now) else { continue };
             if bucket.rule.is_fleet {
                 self.charge_fleet_locally(bucket, charge, now);
                 if charge.state == State::Open {
@@ -207,7 +225,8 @@ impl<H: Host> Worker<H> {
         now: Micros,
     ) -> Decision {
         passage.stage = Stage::Admitted;
-        self.charge_shadow(stream, passage, now);
+        // Shadow rules see only what the enforced ones let through, and never hold a request up.
+        self.charge_each(stream, passage, true, now);
         passage.report_decision(Some(now));
         self.count_when_known(passage);
 
@@ -225,6 +244,7 @@ impl<H: Host> Worker<H> {
         Decision::Pass { note, is_followed }
     }
 
+    #[inline(never)]
     fn refuse(&mut self, passage: &mut Passage, now: Micros) -> Decision {
         self.leave_slot_queue(passage, now);
         passage.stage = Stage::Refused;

@@ -31,7 +31,7 @@ use self::{
     bans::Bans,
     control::Control,
     fleet::Fleet,
-    passage::{InForce, Passage},
+    passage::{Charge, InForce, Passage},
     refusals::Refusals,
     slots::{HeldSlots, SlotQueues},
     stats::Stats,
@@ -87,6 +87,8 @@ pub struct Worker<H> {
     refusals: Refusals,
 
     passages: Map<StreamId, Passage>,
+    /// Empty, and kept to save the next request an allocation.
+    spare_charges: Vec<Charge>,
     turns: Turns,
     slot_queues: SlotQueues,
     held_slots: HeldSlots,
@@ -153,6 +155,7 @@ impl<H: Host> Worker<H> {
             control: Control::default(),
             bans: Bans::default(),
             passages: Map::default(),
+            spare_charges: Vec::new(),
             turns: Turns::default(),
             slot_queues: SlotQueues::default(),
             held_slots: HeldSlots::default(),

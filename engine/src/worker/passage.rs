@@ -174,6 +174,13 @@ impl Passage {
         self.charges.iter().filter(|charge| !self.rules.is_shadow(charge))
     }
 
+    /// Whether an enforced rule has yet to be asked, with nothing in the way of asking it.
+    pub fn is_undecided(&self) -> bool {
+        self.enforced().any(|charge| charge.state == State::Open)
+            && !self.is_refused()
+            && !self.awaits_answers()
+    }
+
     pub fn is_refused(&self) -> bool {
         self.enforced().any(|charge| charge.cause().is_some())
     }

@@ -99,8 +99,8 @@ fn a_thousand_rules_leave_one_candidate() {
             (0..1_000).map(|number| rules::read(&spec(number)).unwrap()).collect();
         let probe =
             Probe { host: "a.r77.example".to_owned(), ..get("/api/v1/r77").with("k", "r77") };
-        let candidates = Index::new((0..).zip(&specs)).candidates(&Request::new(&probe, false));
-        assert_eq!(candidates.as_slice(), [77], "{pattern}");
+        let index = Index::new((0..).zip(&specs));
+        assert_eq!(*index.candidates(&Request::new(&probe, false)), [77], "{pattern}");
     }
 }
 
@@ -143,7 +143,7 @@ proptest! {
         let probe = Probe { host: host.to_owned(), route: Some("r".to_owned()), ..get(&path).at_ip(ip) };
         let probe = values.iter().fold(probe, |probe, value| probe.with("k", value));
         let request = Request::new(&probe, true);
-        let candidates = Index::new((0..).zip(&specs)).candidates(&request);
+        let candidates = Index::new((0..).zip(&specs)).candidates(&request).into_owned();
         for (number, spec) in (0..).zip(&specs) {
             prop_assert!(candidates.contains(&number) || !Condition::new(spec).holds(&request), "{:?}", spec);
         }

@@ -166,7 +166,7 @@ impl<H: Host> Worker<H> {
     ) -> Option<T> {
         let (address, quota) = (self.stock_address(bucket), &bucket.tier.quota);
         for _ in 0..MAX_SWAPS {
-            let page = self.table.read(&self.host, address, now);
+            let mut page = self.table.read(&self.host, address, now);
             let stored = page.entry().and_then(|entry| postcard::from_bytes(entry.payload).ok());
             let before = stored.or_else(|| (if_absent == IfAbsent::Create).then(Stock::default))?;
             let mut stock = before.clone();
@@ -182,7 +182,7 @@ impl<H: Host> Worker<H> {
                 rank: Rank::new(u64::from(!stock.is_precious()), 1, bucket.rule.is_shadow),
                 payload: &self.fleet.scratch,
             };
-            if self.table.write(&self.host, page, Some(entry)) {
+            if self.table.write(&self.host, &mut page, Some(entry)) {
                 return Some(result);
             }
         }
