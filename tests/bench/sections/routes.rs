@@ -122,7 +122,7 @@ impl Trial {
             let row = row.replace("{n}", &round.to_string());
             times.push(match row.starts_with(char::is_uppercase) {
                 true => time_request(self.request(&row, round)?).await?,
-                false => self.time_command(&row),
+                false => self.time_command(&row)?,
             });
         }
         Ok(median(&times))
@@ -144,12 +144,14 @@ impl Trial {
         })
     }
 
-    fn time_command(&self, line: &str) -> f64 {
+    fn time_command(&self, line: &str) -> Result<f64> {
         let mut command = self.server.cli();
         command.args(line.split(' ')).current_dir(&self.folder).stdout(Stdio::null());
         let started = Instant::now();
-        output_of(&mut command);
-        started.elapsed().as_secs_f64() * 1e3
+        let output = command.output()?;
+        // `status` exits with 8 while a proxy has yet to confirm the last edit.
+        ensure!(matches!(output.status.code(), Some(0 | 8)), "penstock {line}: {output:?}");
+        Ok(started.elapsed().as_secs_f64() * 1e3)
     }
 }
 
