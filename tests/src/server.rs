@@ -7,11 +7,12 @@ use std::{
     process::Command,
 };
 
+use penstock_protocol::api::Proxy;
 use reqwest::{Client, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use crate::{Fetch, Port, Process, client, penstock};
+use crate::{Fetch, Port, Process, client, penstock, wait_until_equal};
 
 pub const ADMIN_TOKEN: &str = "admin-token-of-the-end-to-end-tests";
 pub const PROXY_TOKEN: &str = "proxy-token-of-the-end-to-end-tests";
@@ -117,6 +118,15 @@ impl Server {
         let current = self.api(Method::GET, "/rules").reply().await.success();
         let put = self.api(Method::PUT, "/rules").body(file.to_owned());
         put.header("if-match", current.header("etag").expect("an ETag")).reply().await.success();
+    }
+
+    /// Waits until this many live proxies have reported the saved rules as in force.
+    pub async fn wait_for_proxies(&self, count: usize) {
+        wait_until_equal(count, async || {
+            let proxies: Vec<Proxy> = self.get("/proxies").await;
+            proxies.iter().filter(|proxy| proxy.current && !proxy.stale).count()
+        })
+        .await;
     }
 
     pub async fn metrics(&self) -> String {

@@ -2,8 +2,12 @@
 
 mod adaptive;
 mod cli;
+mod configs;
 mod dashboard;
+mod demo;
 mod fleet;
 mod harness;
+mod install;
+mod manual;
 mod monitoring;
 mod rules;
