@@ -52,6 +52,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    // Caught, it becomes a failed write instead of the end of the process.
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let server = Server::start(options).await?;
     if !quota_only {
         print(&greeting(&server, tls))?;

@@ -12,7 +12,10 @@ use tempfile::NamedTempFile;
 use tokio_util::io::ReaderStream;
 
 use super::{Error, Result, auth::Admin, extract::Body};
-use crate::{db::audit, server::App};
+use crate::{
+    db::audit,
+    server::{App, UNFINISHED_BACKUP},
+};
 
 /// Every token, without its secret.
 #[utoipa::path(get, path = "/tokens", tag = "access", security(("admin" = [])),
@@ -55,7 +58,8 @@ pub async fn get_backup(Admin(caller): Admin, State(app): State<App>) -> Result<
             Error::new(StatusCode::SERVICE_UNAVAILABLE, format!("cannot write the copy: {error}"))
         };
         // The open file outlives its name, so nothing is left behind however the download ends.
-        let copy = NamedTempFile::with_prefix_in("backup-", app.db.folder()).map_err(failed)?;
+        let copy =
+            NamedTempFile::with_prefix_in(UNFINISHED_BACKUP, app.db.folder()).map_err(failed)?;
         app.db.back_up(copy.path())?;
         app.db.write(|db| audit::record(db, caller.acting(), "backup", "the database"))?;
         Ok((copy.as_file().metadata().map_err(failed)?.len(), copy.into_file()))

@@ -181,6 +181,7 @@ fn with_rule(old: &Edition, name: &str, rule: Rule) -> Result<RuleFile, EditErro
     let mut file = old.file.clone();
     match old.position(name) {
         Some(position) => file.rules[position] = rule,
+        None if rule.name != name => return Err(EditError::NoSuchRule),
         None => file.rules.push(rule),
     }
     Ok(file)

@@ -3,6 +3,8 @@
 mod edition;
 mod redact;
 mod summary;
+#[cfg(test)]
+mod tests;
 pub mod watch;
 
 use std::{collections::HashMap, sync::Arc};
@@ -152,7 +154,8 @@ impl Rulebook {
 
 /// Rules that are each sound can still be too many, or too large, together.
 fn checked(revision: Revision, file: RuleFile) -> Result<Edition, Problems> {
-    let problems = rules::check(&file);
+    let mut problems = rules::check(&file);
+    problems.extend(redact::find_hidden(&file));
     if !problems.is_empty() {
         return Err(Problems(problems));
     }

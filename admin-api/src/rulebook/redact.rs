@@ -11,6 +11,8 @@ use penstock_protocol::{
 /// A header, parameter or claim with one of these in its name is taken to be a credential.
 const TELLTALES: [&str; 8] = ["auth", "cookie", "key", "pass", "secret", "session", "sig", "token"];
 
+const HIDDEN: &str = "(hidden from viewers: ";
+
 /// Turns each override's secret key into its fingerprint, and each secret value in a condition
 /// into a tag that tells only whether two values are equal. What is secret in one of the files is
 /// hidden in all, so that they can be compared.
@@ -40,6 +42,22 @@ pub fn hide_secrets(files: &mut [RuleFile], secret: Fingerprint) {
             }
         }
     }
+}
+
+/// Finds a rule that was copied from a viewer's form of the file. Saved, it would never match.
+pub fn find_hidden(file: &RuleFile) -> Option<Problem> {
+    let has_tag = |condition: &Match| {
+        let values = [&condition.headers, &condition.query, &condition.jwt];
+        let mut patterns = values.into_iter().flat_map(|values| values.values().flatten());
+        patterns
+            .any(|pattern| matches!(pattern, ValuePattern::Exact(text) if text.starts_with(HIDDEN)))
+    };
+    let position = file.rules.iter().position(|rule| {
+        let overrides = rule.overrides.iter().filter_map(|one| one.when.as_deref());
+        overrides.chain(&rule.unless).chain([&rule.when]).any(has_tag)
+    })?;
+    let message = "has a value that was hidden from a viewer; export the rules as an editor";
+    Some(Problem::new(format!("rules[{position}]"), message))
 }
 
 /// Says where a problem in a text is, but withholds a message that could quote a secret.
@@ -74,6 +92,6 @@ fn named_values(condition: &mut Match) -> impl Iterator<Item = (KeyPart, &mut Ve
 
 fn hide(pattern: &mut ValuePattern, tag: impl Fn(&str) -> Fingerprint) {
     if let ValuePattern::Exact(text) | ValuePattern::Regex(text) = pattern {
-        *pattern = ValuePattern::Exact(format!("(hidden {:.8})", tag(text).to_string()));
+        *pattern = ValuePattern::Exact(format!("{HIDDEN}{:.8})", tag(text).to_string()));
     }
 }

@@ -50,10 +50,11 @@ impl Watcher {
         let mut watcher =
             Self { path: path.into(), stamp, since, due: None, good_text: String::new() };
         let outcome = watcher.read().and_then(|(text, file)| watcher.apply(text, file, book));
-        if let (Err(error), None) = (&outcome, book.current().saved_revision()) {
-            anyhow::bail!("cannot use {}:\n{error}", path.display());
-        }
         watcher.report(outcome, book);
+        let error = book.watched().and_then(|file| file.error);
+        if let (Some(error), None) = (error, book.current().saved_revision()) {
+            anyhow::bail!("cannot use {}: {error}", path.display());
+        }
         Ok(watcher)
     }
 
@@ -122,8 +123,9 @@ impl Watcher {
                 self.due = Some(Instant::now() + PATIENCE);
             }
         }
-        let before = book.watched.lock().replace(status.clone());
-        if let Some(error) = status.error.as_ref().filter(|_| before.as_ref() != Some(&status)) {
+        let is_news = book.watched.lock().replace(status.clone()).as_ref() != Some(&status);
+        let has_fallback = book.current().saved_revision().is_some();
+        if let Some(error) = status.error.filter(|_| is_news && has_fallback) {
             tracing::error!(
                 path = status.path,
                 error,

@@ -12,6 +12,9 @@ use penstock_protocol::api::Role;
 
 use crate::access::new_token;
 
+/// How the name of a backup starts while it is being made.
+pub const UNFINISHED_BACKUP: &str = ".penstock-unfinished-backup-";
+
 pub struct Folder {
     path: PathBuf,
     /// The system releases it when the process ends, however that happens.
@@ -28,7 +31,10 @@ impl Folder {
             .and_then(|()| private_file().create(true).open(path.join("lock")))
             .with_context(|| format!("cannot write to the data folder {shown} (see --data)"))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
+            Ok(()) => {
+                remove_unfinished_backups(path);
+                Ok(Self { path: path.to_owned(), _lock: lock })
+            }
             Err(TryLockError::WouldBlock) => {
                 bail!("another server is using {shown}; stop it, or choose another --data")
             }
@@ -64,6 +70,15 @@ impl Folder {
         };
         save().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(token)
+    }
+}
+
+/// A server that was killed while it made one leaves it behind.
+fn remove_unfinished_backups(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(UNFINISHED_BACKUP) {
+            let _harmless = fs::remove_file(entry.path());
+        }
     }
 }
 

@@ -6,8 +6,9 @@ use std::{collections::HashMap, mem::take, sync::Arc};
 use penstock_protocol::api::Proxy;
 
 use super::{
+    account::Account,
     counters::{Lanes, Totals},
-    ledger::{Account, Ledger, ProxyId, Record, STALE_MS},
+    ledger::{Ledger, ProxyId, Record, STALE_MS},
     track::TIERS,
 };
 

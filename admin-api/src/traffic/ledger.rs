@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ops::Range,
     sync::Arc,
 };
 
@@ -12,14 +11,13 @@ use penstock_protocol::{
 };
 
 use super::{
-    counters::{self, Lanes, Totals},
-    sketch::{self, Sketch},
-    track::{DAY, HOUR, MINUTE, SECOND, TIERS, Track},
+    account::{Group, MAX_SERIES, Since},
+    counters::{self, Lanes},
+    sketch,
+    track::{DAY, HOUR, MINUTE, SECOND, TIERS},
 };
 
 pub const MAX_GROUPS: usize = 256;
-/// Pairs of a rule and a group. Decisions under further ones go uncounted.
-pub const MAX_SERIES: usize = 20_000;
 /// Live or remembered. The longest silent make way.
 pub const MAX_PROXIES: usize = 10_000;
 
@@ -51,32 +49,14 @@ pub struct Ledger {
 }
 
 #[derive(Default)]
-pub(super) struct Group {
-    pub requests: Account,
-    pub rules: HashMap<Arc<str>, Account>,
-    pub live: u32,
-    /// `live` when the server last stopped.
-    pub live_before_start: u32,
-}
-
-/// What is kept on one rule in one group, or on all of a group's requests.
-#[derive(Default)]
-pub(super) struct Account {
-    pub totals: Totals,
-    pub last_ms: u64,
-    pub counts: Track<4>,
-    pub adaptive: Track<18>,
-    pub keys: Sketch,
-    pub unsaved: bool,
-}
-
-#[derive(Default)]
 pub(super) struct Record {
     pub status: Proxy,
     pub sequence: u64,
     pub decisions: HashMap<Arc<str>, Lanes>,
     pub adaptive: BTreeMap<String, AdaptiveStatus>,
     pub forgot_ms: u64,
+    /// Set while it has yet to send every rule's counters to this run of the server.
+    pub resend_since: Option<Since>,
     /// Its earlier counts are in the totals but its baselines are lost, so each counter's first
     /// reading is only noted.
     pub returned: bool,
@@ -137,11 +117,20 @@ impl Ledger {
     fn count(&mut self, record: &mut Record, mut report: Report, now_ms: u64) {
         let before = std::mem::take(&mut record.status);
         let is_first = before.last_seen_ms == 0;
+        let has_past = report.seen.run.is_some();
         // Our own clock is the better witness: the proxy's span starts at the last report that
         // was answered, and we may have counted a later one, or lost that one in a crash.
-        let since_ms =
-            if is_first { now_ms.saturating_sub(report.span_ms) } else { before.last_seen_ms };
-        let time = since_ms.clamp(now_ms.saturating_sub(30 * DAY), now_ms - 1)..now_ms;
+        let since = match (is_first, has_past) {
+            (false, _) => Since::Time(before.last_seen_ms),
+            (true, false) => Since::Time(now_ms.saturating_sub(report.span_ms)),
+            (true, true) => Since::Unknown,
+        };
+        let decisions_since = record.resend_since.take().unwrap_or(since);
+        if has_past && before.last_seen_ms < self.started_ms {
+            // It names only the rules that changed lately. Our reply makes it send them all.
+            report.decisions.clear();
+            record.resend_since = Some(since);
+        }
 
         if let Some(rejection) =
             report.rejected.as_ref().filter(|_| report.rejected != before.rejected)
@@ -162,7 +151,7 @@ impl Ledger {
         }
         let baseline = if is_first && record.returned { &record.status } else { &before };
         let requests = group.requests.totals.advance(baseline, &record.status);
-        group.requests.note(time.clone(), requests);
+        group.requests.note(since, now_ms, requests);
 
         for (name, counts) in report.decisions {
             let Some((name, account)) = group.account(&name, &mut self.series) else { continue };
@@ -172,7 +161,7 @@ impl Ledger {
             let decisions = counters::growth(baseline, reading);
             if decisions != [0; 4] {
                 account.totals.outcomes += counters::counts(decisions);
-                account.note(time.clone(), decisions);
+                account.note(decisions_since, now_ms, decisions);
             }
         }
         for (name, keys) in &report.keys {
@@ -181,7 +170,8 @@ impl Ledger {
             account.keys.add(keys, report.keys_span_ms, now_ms, sketch::capacity(self.sketches));
         }
         // A reading says nothing about the distant past.
-        let recent = time.start.max(now_ms.saturating_sub(3 * SECOND))..now_ms;
+        let recent =
+            before.last_seen_ms.clamp(now_ms.saturating_sub(3 * SECOND), now_ms - 1)..now_ms;
         for (name, status) in &report.adaptive {
             let Some((_, account)) = group.account(name, &mut self.series) else { continue };
             let sample = counters::sample(status);
@@ -243,29 +233,6 @@ impl Ledger {
         let silent = self.proxies.extract_if(|_, record| record.status.last_seen_ms <= until_ms);
         self.dropped_proxies.extend(silent.map(|(id, _)| id));
         self.forgotten_until_ms = self.forgotten_until_ms.max(until_ms);
-    }
-}
-
-impl Group {
-    /// Also gives the one copy of the name that every proxy's baselines share.
-    fn account(&mut self, rule: &str, series: &mut usize) -> Option<(Arc<str>, &mut Account)> {
-        let name = match self.rules.get_key_value(rule) {
-            Some((name, _)) => name.clone(),
-            None if *series >= MAX_SERIES => return None,
-            None => {
-                *series += 1;
-                rule.into()
-            }
-        };
-        Some((name.clone(), self.rules.entry(name).or_default()))
-    }
-}
-
-impl Account {
-    fn note(&mut self, time: Range<u64>, amounts: Lanes) {
-        self.last_ms = time.end;
-        self.counts.spread(time, amounts);
-        self.unsaved = true;
     }
 }
 

@@ -1,10 +1,14 @@
 //! What proxies report: counters, time series, heavy keys and their own state. It is all served
 //! from memory, and written to the database in checkpoints.
 
+mod account;
 mod checkpoint;
 mod counters;
 mod ledger;
+mod roster;
 mod sketch;
+#[cfg(test)]
+mod tests;
 mod track;
 mod views;
 mod window;
@@ -13,9 +17,10 @@ use std::sync::Arc;
 
 pub use checkpoint::{Checkpoint, SavedChunk, SavedProxy, SavedTotals};
 pub use ledger::{Ledger, ProxyId};
+pub use roster::Summary;
 use tokio::sync::Mutex;
 pub use track::{DAY, HOUR, MINUTE, SECOND};
-pub use views::{Filter, Summary};
+pub use views::Filter;
 pub use window::{MAX_RANGE_MS, Window};
 
 use crate::{

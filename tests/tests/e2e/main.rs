@@ -1,6 +1,7 @@
 //! Every end-to-end test, in one program so that it is linked once.
 
 mod adaptive;
+mod api;
 mod cli;
 mod configs;
 mod dashboard;
