@@ -30,9 +30,9 @@ async fn counted(server: &Server) -> [usize; 4] {
 async fn metrics_and_charts_equal_what_the_client_counted_over_two_envoys() {
     let server = Server::start().await;
     server.save_rules(RULES).await;
-    let start = || Envoy::with("rules: []").workers(4).server(&server).start();
+    let start = || Envoy::with(RULES).workers(4).server(&server).start();
     let (first, second) = tokio::join!(start(), start());
-    server.wait_for_proxies(2).await;
+    in_force_on(&server, 2).await;
 
     let envoys = [first, second];
     let paths = ["/limited", "/tried", "/free"];
@@ -56,8 +56,8 @@ async fn metrics_and_charts_equal_what_the_client_counted_over_two_envoys() {
 async fn counters_catch_up_after_the_server_is_killed_and_never_fall() {
     let mut server = Server::start().await;
     server.save_rules(RULES).await;
-    let mut envoy = Envoy::with("rules: []").workers(2).server(&server).start().await;
-    server.wait_for_proxies(1).await;
+    let mut envoy = Envoy::with(RULES).workers(2).server(&server).start().await;
+    in_force_on(&server, 1).await;
     let send = async |envoy: &Envoy, path, count| send_many(count, 4, |_| envoy.get(path)).await;
 
     send(&envoy, "/limited", 30).await;

@@ -45,7 +45,7 @@ async fn kill_9_during_edits_loses_no_acknowledged_edit() {
 
 async fn raise_until_cut_off(url: String, acknowledged: Arc<AtomicU64>) {
     let client = client();
-    for burst in fastrand::u64(2..1 << 40).. {
+    for burst in fastrand::u64(2..1_000_000).. {
         let edit = client.patch(&url).bearer_auth(ADMIN_TOKEN).json(&json!({"burst": burst}));
         let Ok(reply) = edit.send().await else { return };
         assert_eq!(reply.status(), 200);
@@ -69,7 +69,7 @@ async fn a_disk_that_takes_no_more_gives_a_clear_error_and_proxies_keep_their_ru
     post(&server, "/session", json!({"token": ADMIN_TOKEN})).await.success();
 
     let mut envoy = Envoy::with("rules: []").server(&server).start().await;
-    server.wait_for_proxies(1).await;
+    in_force_on(&server, 1).await;
     assert_eq!(send_many(5, 1, |_| envoy.get("/")).await.of(200), 3);
     wait_until_equal(5.0, async || server.metric("penstock_requests_total", &[]).await).await;
     assert!(server.metric("penstock_storage_errors_total", &[]).await > 0.0);
@@ -90,7 +90,7 @@ async fn a_damaged_database_is_refused_and_a_backup_takes_its_place() {
     let envoy = Envoy::with("rules: []").server(&server).start().await;
     let backup = server.api(Method::GET, "/backup").send().await.unwrap().bytes().await.unwrap();
     server.save_rules("rules: [{name: a, limit: 1/hour}]").await;
-    server.wait_for_proxies(1).await;
+    in_force_on(&server, 1).await;
     let original = session(&server).await.revision;
     assert!(server.process.terminate().await.success());
 
@@ -123,6 +123,6 @@ async fn a_damaged_database_is_refused_and_a_backup_takes_its_place() {
     envoy.process.thaw();
     let applied = async || server.get::<Vec<Proxy>>("/proxies").await.pop()?.revision;
     wait_until_equal(Some(restored), applied).await;
-    server.wait_for_proxies(1).await;
+    in_force_on(&server, 1).await;
     assert_eq!(send_many(6, 1, |_| envoy.get("/")).await.of(200), 4);
 }

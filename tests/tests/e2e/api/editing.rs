@@ -141,7 +141,7 @@ async fn edits_keep_counts_on_envoy() {
     server.save_rules("rules: [{name: a, limit: 10/hour}]").await;
     let envoy = Envoy::with("rules: []").server(&server).start().await;
     let passed = async |count| {
-        server.wait_for_proxies(1).await;
+        in_force_on(&server, 1).await;
         send_many(count, 1, |_| envoy.get("/")).await.of(200)
     };
     assert_eq!(passed(12).await, 10);

@@ -19,7 +19,7 @@ async fn a_heavy_key_is_found_looked_up_and_reset() {
     server.save_rules("rules: [{name: api, limit: 5/hour, key: 'header:x-api-key'}]").await;
     let start = || Envoy::with("rules: []").server(&server).start();
     let (busy, calm) = tokio::join!(start(), start());
-    server.wait_for_proxies(2).await;
+    in_force_on(&server, 2).await;
     send_many(20, 1, |_| busy.get("/").header("x-api-key", KEY)).await;
     send_many(2, 1, |_| calm.get("/").header("x-api-key", KEY)).await;
     assert_eq!(status(&calm, "someone-else").await, 200);
@@ -51,7 +51,7 @@ async fn a_ban_survives_a_restart_and_reaches_a_later_proxy_at_either_scope() {
     server.restart().await;
     assert_eq!(server.get::<Vec<Ban>>("/bans").await.len(), 2);
     let envoy = Envoy::with("rules: []").server(&server).start().await;
-    server.wait_for_proxies(1).await;
+    in_force_on(&server, 1).await;
 
     for rule in ["proxy", "fleet"] {
         wait_until_equal(429, async || status(&envoy, rule).await).await;
@@ -75,7 +75,7 @@ async fn unban_also_lifts_a_ban_that_the_rule_made() {
     let server = Server::start().await;
     server.save_rules("rules: [{name: login, limit: 1/hour, key: ip, ban: 1h}]").await;
     let envoy = Envoy::with("rules: []").server(&server).start().await;
-    server.wait_for_proxies(1).await;
+    in_force_on(&server, 1).await;
     assert_eq!(send_many(3, 1, |_| envoy.get("/")).await.of(429), 2);
 
     let key = json!({"rule": "login", "key": ["127.0.0.1"]});

@@ -38,6 +38,14 @@ async fn session(server: &Server) -> Session {
     server.get("/session").await
 }
 
+async fn in_force_on(server: &Server, proxies: u32) {
+    wait_until_equal((proxies, 0), async || {
+        let fleet = session(server).await.fleet;
+        (fleet.live, fleet.behind)
+    })
+    .await;
+}
+
 /// Checks the error's form as well.
 #[track_caller]
 fn failure(reply: &Reply, status: u16) -> Failure {
