@@ -58,7 +58,7 @@ pub async fn sync(
         revisions: [report.revision.clone(), refused],
     };
     app.lookups.answer(&proxy.id, &report.balances);
-    let receipt = app.traffic.with(|ledger, now_ms| ledger.record(report, now_ms)).await;
+    let receipt = app.traffic.record(report).await;
     let receipt = receipt.map_err(|full| Error::new(StatusCode::SERVICE_UNAVAILABLE, full))?;
 
     let lookups = hold(&app, &proxy, deadline).await;

@@ -16,7 +16,8 @@ mod window;
 use std::sync::Arc;
 
 pub use checkpoint::{Checkpoint, SavedChunk, SavedProxy, SavedTotals};
-pub use ledger::{Ledger, ProxyId};
+pub use ledger::{Full, Ledger, ProxyId, Receipt};
+use penstock_protocol::sync::Report;
 pub use roster::Summary;
 use tokio::sync::Mutex;
 pub use track::{DAY, HOUR, MINUTE, SECOND};
@@ -49,6 +50,15 @@ impl Traffic {
     ) -> T {
         let mut ledger = self.ledger.clone().lock_owned().await;
         blocking(move || work(&mut ledger, now_ms())).await
+    }
+
+    /// A report on time takes microseconds, less than handing it to another thread while the whole
+    /// fleet waits for the ledger. A late one is spread over many steps.
+    pub async fn record(&self, report: Report) -> Result<Receipt, Full> {
+        if report.span_ms > 10 * SECOND {
+            return self.with(|ledger, now_ms| ledger.record(report, now_ms)).await;
+        }
+        self.ledger.lock().await.record(report, now_ms())
     }
 
     /// Writes a checkpoint, and returns what `read` saw in exactly the state that was written. If

@@ -1,5 +1,5 @@
 use super::*;
-use crate::traffic::ledger::{Full, MAX_GROUPS, Receipt};
+use crate::traffic::ledger::MAX_GROUPS;
 
 #[test]
 fn nothing_is_lost_or_counted_twice_through_crashes_and_lost_replies() {

@@ -6,7 +6,7 @@ mod series;
 
 use std::collections::BTreeMap;
 
-use penstock_protocol::sync::{Counts, Report, Seen};
+use penstock_protocol::sync::{Counts, Seen};
 use tempfile::TempDir;
 
 use super::*;
