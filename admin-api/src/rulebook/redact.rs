@@ -80,7 +80,8 @@ fn may_be_secret(part: &KeyPart) -> bool {
 }
 
 fn named_values(condition: &mut Match) -> impl Iterator<Item = (KeyPart, &mut Vec<ValuePattern>)> {
-    let sources: [(fn(String) -> KeyPart, _); 3] = [
+    type Part = fn(String) -> KeyPart;
+    let sources: [(Part, _); 3] = [
         (KeyPart::Header, &mut condition.headers),
         (KeyPart::Query, &mut condition.query),
         (KeyPart::Jwt, &mut condition.jwt),
