@@ -126,7 +126,7 @@ impl Ledger {
             (true, true) => Since::Unknown,
         };
         let decisions_since = record.resend_since.take().unwrap_or(since);
-        if has_past && before.last_seen_ms < self.started_ms {
+        if has_past && !record.returned && before.last_seen_ms < self.started_ms {
             // It names only the rules that changed lately. Our reply makes it send them all.
             report.decisions.clear();
             record.resend_since = Some(since);

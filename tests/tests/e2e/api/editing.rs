@@ -137,15 +137,24 @@ async fn history_gives_back_every_revision_as_it_was() {
 
 #[tokio::test]
 async fn edits_keep_counts_on_envoy() {
+    const A: &str = "{name: a, limit: 10/hour, match: {paths: /}}";
     let server = Server::start().await;
-    server.save_rules("rules: [{name: a, limit: 10/hour}]").await;
-    let envoy = Envoy::with("rules: []").server(&server).start().await;
+    server.save_rules(&format!("rules: [{A}]")).await;
+    let envoy = Envoy::with("rules: []").workers(1).server(&server).start().await;
+    // A later rule that shows in replies proves that the worker has taken up the edit before it.
     let passed = async |count| {
-        in_force_on(&server, 1).await;
+        let name = format!("after-{}", session(&server).await.revision.number);
+        let marker = format!("{{limit: 999/s, match: {{paths: /{name}}}}}");
+        put(&server, &format!("/rules/{name}"), "*", &marker).reply().await.success();
+        let shows =
+            async || envoy.get(&format!("/{name}")).reply().await.header("ratelimit").is_some();
+        wait_until("the edit to be in force", shows).await;
         send_many(count, 1, |_| envoy.get("/")).await.of(200)
     };
     assert_eq!(passed(12).await, 10);
-    server.save_rules("rules: [{name: first, limit: 900/s}, {name: a, limit: 10/hour}]").await;
+    server
+        .save_rules(&format!("rules: [{{name: first, limit: 0, match: {{paths: /x}}}}, {A}]"))
+        .await;
     assert_eq!(passed(2).await, 0);
     patch(&server, "a", json!({"limit": "15/hour"})).await.success();
     assert_eq!(passed(10).await, 5);
