@@ -6,6 +6,8 @@ use penstock_protocol::{
     rules::CalendarPeriod,
 };
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::Micros;
 
 /// The present, and the window around it, on the store's clock.
@@ -36,6 +38,42 @@ impl Frame {
     /// The same window at another instant, if that lies within it. Saves working out a calendar.
     pub fn at(&self, now: Micros) -> Option<Self> {
         (now < self.end && self.end - now <= self.length).then_some(Self { now, ..*self })
+    }
+}
+
+/// Unix time, as an offset from the store's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WallClock {
+    pub offset: i64,
+    /// When it last stepped, and the offset before that.
+    step: Option<(Micros, i64)>,
+}
+
+impl WallClock {
+    pub fn new(offset: i64) -> Self {
+        Self { offset, step: None }
+    }
+
+    pub fn step_to(&mut self, offset: i64, now: Micros) {
+        *self = Self { offset, step: Some((now, self.offset)) };
+    }
+
+    /// Also gives the time until which the same window is the answer.
+    ///
+    /// The window that was open at a step still ends by the old clock. If that leaves only a scrap
+    /// of a window by the new clock, it joins the next one: alone it would be a whole extra quota.
+    pub fn frame(&self, quota: &Quota, now: Micros) -> (Frame, Micros) {
+        let mut frame = Frame::new(quota, now, self.offset);
+        let old_end = self.step.map(|(at, offset)| Frame::new(quota, at, offset).end);
+        match old_end.filter(|end| *end < frame.end && frame.end - end < frame.length / 2) {
+            Some(scrap) if now < scrap => return (frame, scrap),
+            Some(_) => {
+                frame.end += frame.next_length;
+                frame.length += frame.next_length;
+            }
+            None => {}
+        }
+        (frame, frame.end)
     }
 }
 

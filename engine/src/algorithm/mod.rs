@@ -13,11 +13,15 @@ mod window;
 
 use penstock_protocol::{
     quota::{Answer, Quota, Settle, Step, Take, Verdict},
-    rules::MAX_COUNT,
+    rules::{Algorithm, MAX_COUNT},
     sync::Balance,
 };
 
-pub use self::{bucket::Bucket, frame::Frame, slots::SLOT_LIFE};
+pub use self::{
+    bucket::Bucket,
+    frame::{Frame, WallClock},
+    slots::SLOT_LIFE,
+};
 use crate::time::{LONGEST, MILLISECOND, Micros};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -146,7 +150,12 @@ impl<'a> Open<'a> {
         may_refit: bool,
     ) -> (Self, bool) {
         let stored = stored.filter(|bucket| bucket.expires > frame.now);
-        let now = stored.as_ref().map_or(frame.now, |bucket| bucket.stamp.max(frame.now));
+        // Time passes for a bucket only under its own limit, so another limit's settle is backdated.
+        let is_backdated = !may_refit
+            && quota.algorithm != Algorithm::Concurrency
+            && stored.as_ref().is_some_and(|bucket| bucket.edition != quota.edition);
+        let present = if is_backdated { 0 } else { frame.now };
+        let now = stored.as_ref().map_or(present, |bucket| bucket.stamp.max(present));
         let terms =
             Terms { now, count: quota.count.max(1), period: quota.period.max(1), quota, frame };
         let mut forgotten_in = LONGEST;
@@ -157,7 +166,7 @@ impl<'a> Open<'a> {
                 if may_refit && bucket.edition != quota.edition {
                     refitted = bucket.usage.meter().refit(&terms, bucket.stamp, bucket.expires);
                     bucket.edition = quota.edition;
-                } else {
+                } else if !is_backdated {
                     bucket.usage.meter().advance(&terms, bucket.stamp);
                 }
                 if !refitted {

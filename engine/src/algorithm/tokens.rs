@@ -41,7 +41,7 @@ impl Meter for Tokens {
         // The limit changed at some unknown time since the last use, so the faster refill counts.
         let left = expires.saturating_sub(terms.now);
         let at_old_rate = mul_div_ceil(self.used, left, 0, expires.saturating_sub(since));
-        *self = Self { used: self.used.min(terms.quota.capacity), carry: 0 };
+        self.used = self.used.min(terms.quota.capacity);
         self.advance(terms, since);
         if fits && at_old_rate < self.used {
             *self = Self { used: at_old_rate, carry: 0 };

@@ -106,12 +106,12 @@ impl Meter for Window {
     fn charge(&mut self, terms: &Terms, amount: u64, turn: Micros, _: u32) -> Micros {
         // A turn in a later window closes the ones before it, or their spare room would be lent
         // to a request that does not run in them.
-        let ahead = self.windows_until(terms, turn);
+        let (ahead, before) = (self.windows_until(terms, turn), self.used);
         self.used = add(self.used.max(ahead.saturating_mul(terms.count)), amount);
         self.has_queue |= ahead > 0;
         if terms.quota.calendar.is_some() {
             // Only the next calendar window's length is known, so debt reaches no further.
-            self.used = self.used.min(terms.count.saturating_mul(2));
+            self.used = self.used.min(terms.count.saturating_mul(2)).max(before);
         }
         turn
     }

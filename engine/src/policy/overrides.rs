@@ -8,7 +8,7 @@ use penstock_protocol::{
     rules::{Rule, Settings},
 };
 
-use super::tier::{Tier, edition, quota_in_edition};
+use super::tier::{Editions, Tier, quota_in_edition};
 use crate::{
     key::{Key, KeyHash},
     matcher::{Condition, Fit, Index},
@@ -39,16 +39,18 @@ struct Entry {
 
 impl Overrides {
     pub fn compile(rule: &Rule, settings: &Settings) -> (Vec<Tier>, Self) {
-        let edition = edition(rule);
+        let editions = Editions::new(rule);
         let mut tiers = Vec::new();
         let mut known = HashMap::<_, _, FixedState>::default();
-        let mut tier_of = |limit, burst| {
-            *known.entry((limit, burst)).or_insert_with(|| {
+        let mut tier_of = |limit, burst, is_apart| {
+            *known.entry((limit, burst, is_apart)).or_insert_with(|| {
+                let edition =
+                    if is_apart { Editions::apart(rule, limit, burst) } else { editions.shared };
                 tiers.push(Tier::new(quota_in_edition(rule, limit, burst, edition)?));
                 Some(tiers.len() - 1)
             })
         };
-        tier_of(rule.limit, rule.burst);
+        tier_of(rule.limit, rule.burst, false);
 
         let matches =
             (0..).zip(&rule.overrides).filter_map(|(at, entry)| Some((at, entry.when.as_deref()?)));
@@ -56,7 +58,7 @@ impl Overrides {
         for (position, entry) in rule.overrides.iter().enumerate() {
             overrides.entries.push(Entry {
                 when: entry.when.as_deref().map(Condition::new),
-                tier: tier_of(entry.limit, entry.burst),
+                tier: tier_of(entry.limit, entry.burst, editions.is_apart(entry)),
             });
             if let Some(fingerprint) = entry.fingerprint {
                 overrides.by_fingerprint.entry(fingerprint).or_insert(position);

@@ -4,17 +4,21 @@ use std::{cell::Cell, collections::BTreeSet};
 
 use penstock_protocol::{
     quota::{Calendar, Quota},
-    rules::{Algorithm, Limit, Period, Rule, Scope},
+    rules::{Algorithm, Limit, Override, Period, Rule, Scope},
 };
 use siphasher::sip::SipHasher13;
 
-use crate::{algorithm::Frame, compact, time::Micros};
+use crate::{
+    algorithm::{Frame, WallClock},
+    compact,
+    time::Micros,
+};
 
 #[derive(Debug)]
 pub struct Tier {
     pub quota: Quota,
-    /// The last window worked out, and the wall clock's offset then.
-    window: Cell<(Frame, i64)>,
+    /// The last window worked out, until when that holds, and the wall clock's offset then.
+    window: Cell<(Frame, Micros, i64)>,
 }
 
 impl Tier {
@@ -22,11 +26,11 @@ impl Tier {
         Self { quota, window: Cell::default() }
     }
 
-    pub fn frame(&self, now: Micros, wall_offset: i64) -> Frame {
-        let (window, offset_then) = self.window.get();
-        window.at(now).filter(|_| offset_then == wall_offset).unwrap_or_else(|| {
-            let frame = Frame::new(&self.quota, now, wall_offset);
-            self.window.set((frame, wall_offset));
+    pub fn frame(&self, now: Micros, clock: &WallClock) -> Frame {
+        let (window, until, offset) = self.window.get();
+        window.at(now).filter(|_| now < until && offset == clock.offset).unwrap_or_else(|| {
+            let (frame, until) = clock.frame(&self.quota, now);
+            self.window.set((frame, until, clock.offset));
             frame
         })
     }
@@ -39,7 +43,7 @@ impl Tier {
 
 /// One of a rule's limits as a quota. None: unlimited.
 pub fn quota_of(rule: &Rule, limit: Limit, burst: Option<u64>) -> Option<Quota> {
-    quota_in_edition(rule, limit, burst, edition(rule))
+    quota_in_edition(rule, limit, burst, Editions::new(rule).shared)
 }
 
 pub(super) fn quota_in_edition(
@@ -88,16 +92,42 @@ fn counter(rule: &Rule) -> u64 {
     hash(&(&rule.name, &rule.key, rule.effective_algorithm(), is_fleet))
 }
 
-pub(super) fn edition(rule: &Rule) -> u16 {
-    let numbers = |limit, burst| match limit {
+/// Limits that one key can move between, from request to request, must share an edition: otherwise
+/// each move would count as an edit, and cap what the key has used. Other limits must not, so that
+/// editing one client's override leaves every other client's debt and queue alone.
+pub(super) struct Editions {
+    pub shared: u16,
+    are_keys_apart: bool,
+}
+
+impl Editions {
+    pub fn new(rule: &Rule) -> Self {
+        // No `match` can take a key from its own override if the keys' overrides come first.
+        let are_keys_apart = rule.overrides.is_sorted_by_key(|entry| entry.when.is_some());
+        let sharing = rule.overrides.iter().filter(|entry| entry.when.is_some() || !are_keys_apart);
+        let others: BTreeSet<_> =
+            compact::collect(sharing.filter_map(|entry| numbers(entry.limit, entry.burst)));
+        Self {
+            shared: hash(&(numbers(rule.limit, rule.burst), others, &rule.timezone)) as u16,
+            are_keys_apart,
+        }
+    }
+
+    pub fn is_apart(&self, entry: &Override) -> bool {
+        self.are_keys_apart && entry.when.is_none()
+    }
+
+    pub fn apart(rule: &Rule, limit: Limit, burst: Option<u64>) -> u16 {
+        hash(&(numbers(limit, burst), &rule.timezone)) as u16
+    }
+}
+
+fn numbers(limit: Limit, burst: Option<u64>) -> Option<(u64, Micros, Option<u64>)> {
+    match limit {
         Limit::Rate { count, period } => Some((count, period.nominal().as_micros(), burst)),
         Limit::Count(count) => Some((count, 0, burst)),
         Limit::Unlimited => None,
-    };
-    let others: BTreeSet<_> = compact::collect(
-        rule.overrides.iter().filter_map(|entry| numbers(entry.limit, entry.burst)),
-    );
-    hash(&(numbers(rule.limit, rule.burst), others, &rule.timezone)) as u16
+    }
 }
 
 fn hash(value: &impl serde::Serialize) -> u64 {

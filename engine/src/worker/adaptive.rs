@@ -133,7 +133,7 @@ impl<H: Host> Worker<H> {
     }
 
     pub(super) fn adapt_on_tick(&mut self, now: Micros) {
-        let wall = now.saturating_add_signed(self.control.wall_offset);
+        let wall = now.saturating_add_signed(self.control.wall.offset);
         for (position, mut monitor) in self.rules.monitors.all() {
             monitor.tick(&self.host, now, wall);
             if let (Some(gauges), Some(rule)) =

@@ -66,12 +66,12 @@ impl<H: Host> Worker<H> {
         step: Step,
         run: impl FnOnce(&mut Table, &H, &Operation) -> T,
     ) -> T {
-        let wall_offset = self.control.wall_offset;
+        let wall = &self.control.wall;
         let share =
             (place == Place::Share).then(|| share_of(&bucket.tier.quota, self.control.proxies));
         let frame = |now| match &share {
-            Some(share) => Frame::new(share, now, wall_offset),
-            None => bucket.tier.frame(now, wall_offset),
+            Some(share) => Frame::new(share, now, wall.offset),
+            None => bucket.tier.frame(now, wall),
         };
         let tightened = bucket.tightened();
         let quota = share.as_ref().or(tightened.as_ref()).unwrap_or(&bucket.tier.quota);

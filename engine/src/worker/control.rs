@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Effect, Host, InForce, Worker};
 use crate::{
+    algorithm::WallClock,
     policy::Policy,
     rules,
     shared::{self, Key, Kind},
@@ -23,9 +24,8 @@ pub struct Control {
     /// Random: the proxy's identity. 0 until the first worker starts.
     pub boot: u64,
     table_secret: u128,
-    /// Unix time less monotonic time. Workers share one reading, so that a window ends for all of
-    /// them at the same instant.
-    pub wall_offset: i64,
+    /// Workers share one reading, so that a window ends for all of them at the same instant.
+    pub wall: WallClock,
     pub reports: u64,
     /// When the last report that was answered left.
     pub answered_at: Micros,
@@ -78,12 +78,15 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    pub(super) fn follow_wall_clock(&mut self) {
-        let stepped = self
-            .read_wall_offset()
-            .filter(|offset| offset.abs_diff(self.control.wall_offset) > CLOCK_STEP);
-        if let Some(offset) = stepped {
-            self.change_control(&mut |control| control.wall_offset = offset);
+    pub(super) fn follow_wall_clock(&mut self, now: Micros) {
+        let Some(offset) = self.read_wall_offset() else { return };
+        let has_stepped = |control: &Control| offset.abs_diff(control.wall.offset) > CLOCK_STEP;
+        if has_stepped(&self.control) {
+            self.change_control(&mut |control| {
+                if has_stepped(control) {
+                    control.wall.step_to(offset, now);
+                }
+            });
         }
     }
 
@@ -108,7 +111,7 @@ impl<H: Host> Worker<H> {
                     boot,
                     answered_at: now,
                     table_secret,
-                    wall_offset,
+                    wall: WallClock::new(wall_offset),
                     ..Control::default()
                 };
             }

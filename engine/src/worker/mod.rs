@@ -173,7 +173,7 @@ impl<H: Host> Worker<H> {
         self.follow_control(now);
         if self.stats.is_flush_due(now) {
             self.flush_stats(now);
-            self.follow_wall_clock();
+            self.follow_wall_clock(now);
             self.renew_slots(now);
             self.refusals.sweep(now);
         }

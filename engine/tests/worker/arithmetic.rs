@@ -113,3 +113,18 @@ fn a_step_of_the_wall_clock_gives_no_burst_and_no_lock_out() {
         }
     }
 }
+
+#[test]
+fn a_step_back_opens_no_short_window_with_a_quota_of_its_own() {
+    for step in [HOUR, 2 * SECOND] {
+        let (mut world, proxy) = standalone("{name: a, limit: 5/day, scope: proxy}");
+        world.jump(12 * HOUR);
+        world.count_passed(&proxy, &get("/"), 5);
+        proxy.memory.wall_offset.update(|offset| offset - step.cast_signed());
+        world.advance(SECOND);
+        for (wait, expected) in [(12 * HOUR - SECOND, 5), (step, 0), (24 * HOUR, 5)] {
+            world.jump(wait);
+            assert_eq!(world.count_passed(&proxy, &get("/"), 6), expected, "{step} µs back");
+        }
+    }
+}

@@ -93,3 +93,50 @@ fn counts_survive_the_first_sync_and_a_new_configuration() {
     world.advance(SETTLE);
     assert_eq!(world.server.reports.last().unwrap().requests.allowed, 3);
 }
+
+#[test]
+fn a_request_from_before_an_edit_settles_without_bringing_its_limit_back() {
+    for (old, new) in [("10/min", "100/hour"), ("10/day, scope: proxy", "100/day, scope: proxy")] {
+        let rule = |limit| {
+            format!(
+                "{{name: a, algorithm: fixed_window, cost: {{from: 'response_header:n'}}, limit: {limit}}}"
+            )
+        };
+        let (mut world, proxy) = managed(&rule(old));
+        let slow = world.send(0, &get("/"));
+        save(&mut world, &rule(new));
+        assert_eq!(world.count_passed(&proxy, &get("/"), 50), 50);
+        world.respond(slow, &[("n", "1000")]);
+        world.jump(2 * MINUTE);
+        assert!(world.count_passed(&proxy, &get("/"), 100) <= 49, "{old}");
+    }
+}
+
+#[test]
+fn an_override_for_one_client_leaves_the_debt_of_others() {
+    let rule = "name: a, key: ip, limit: 10/min, cost: {from: 'response_header:n'}";
+    let (mut world, _) = managed(&format!("{{{rule}}}"));
+    let stream = world.send(0, &get("/"));
+    world.respond(stream, &[("n", "109")]);
+    save(&mut world, &format!("{{{rule}, overrides: {{key: 10.0.0.1, limit: 600/min}}}}"));
+    assert_eq!(world.exchange(0, &get("/"), "200").retry_after(), Some(600));
+}
+
+#[test]
+fn a_bucket_refills_while_two_revisions_take_turns() {
+    let config = |other| {
+        format!(
+            "rules: [{{name: a, limit: 10/min, overrides: {{match: {{paths: /x}}, limit: {other}}}}}]"
+        )
+    };
+    let mut world = World::new(1);
+    let old = world.start(&config("1/s"), 1);
+    let new = world.configure(&old, &config("2/s"));
+    world.count_passed(&old, &get("/"), 10);
+    let mut passed = 0;
+    for proxy in [&old, &new].into_iter().cycle().take(60) {
+        world.jump(SECOND);
+        passed += world.count_passed(proxy, &get("/"), 1);
+    }
+    assert_eq!(passed, 10);
+}

@@ -142,3 +142,26 @@ fn a_key_is_looked_up_reset_once_banned_and_given_an_override_by_fingerprint() {
     world.advance(5 * SECOND);
     assert_eq!(world.count_passed(&proxy, &probe, 4), 4);
 }
+
+#[test]
+fn a_new_configuration_tries_a_refused_revision_again() {
+    let (mut world, proxy) = managed(RULE);
+    world.server.save_unchecked(r#"{"rules": [], "novel": 1}"#.to_owned());
+    world.advance(SETTLE);
+    world.configure(&proxy, "admin: {cluster: penstock} # a newer build");
+    world.advance(SETTLE);
+    assert_eq!(world.log.iter().filter(|line| line.contains("novel")).count(), 2);
+}
+
+#[test]
+fn a_remembered_fleet_refusal_tells_the_true_wait() {
+    let (mut world, _) =
+        managed("{name: a, limit: 1000/hour, scope: fleet, cost: {from: 'header:n'}}");
+    let costing = |cost| get("/").with("n", cost);
+    world.exchange(0, &costing("1000"), "200");
+    assert_eq!(world.exchange(0, &costing("1"), "200").retry_after(), Some(4));
+    assert_eq!(world.exchange(0, &costing("500"), "200").retry_after(), Some(1_800));
+    world.advance(4 * SECOND);
+    assert!(world.exchange(0, &costing("1"), "200").passed());
+    assert_eq!(world.exchange(0, &costing("1"), "200").retry_after(), Some(4));
+}

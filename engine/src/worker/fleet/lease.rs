@@ -74,7 +74,7 @@ impl<H: Host> Worker<H> {
     ) -> Result<Answer, Option<LeaseAsk>> {
         let (quota, proxies) = (&bucket.tier.quota, self.control.proxies);
         let decide = |stock: &mut Stock, now| {
-            stock.decide(cost, false, now).ok_or_else(|| stock.ask(quota, proxies, now))
+            stock.decide(quota, cost, false, now).ok_or_else(|| stock.ask(quota, proxies, now))
         };
         self.change_stock(bucket, IfAbsent::Skip, now, decide).unwrap_or(Err(None))
     }
@@ -115,7 +115,9 @@ impl<H: Host> Worker<H> {
         cost: u64,
         now: Micros,
     ) -> Option<Answer> {
-        self.change_stock(bucket, IfAbsent::Skip, now, |stock, now| stock.decide(cost, true, now))?
+        self.change_stock(bucket, IfAbsent::Skip, now, |stock, now| {
+            stock.decide(&bucket.tier.quota, cost, true, now)
+        })?
     }
 
     pub(super) fn restock(

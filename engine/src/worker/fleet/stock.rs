@@ -65,6 +65,16 @@ fn hold(quota: &Quota) -> Micros {
     longest.min(lease_life(quota)).min(SECOND)
 }
 
+/// A fixed window frees everything at once, so more tokens take no longer there.
+fn refill_time(quota: &Quota, tokens: u64) -> Micros {
+    let time = u128::from(tokens) * u128::from(quota.period) / u128::from(quota.count.max(1));
+    if quota.algorithm == Algorithm::FixedWindow {
+        0
+    } else {
+        time.try_into().unwrap_or(Micros::MAX)
+    }
+}
+
 fn has_windows(quota: &Quota) -> bool {
     matches!(quota.algorithm, Algorithm::FixedWindow | Algorithm::SlidingWindow)
 }
@@ -78,7 +88,7 @@ impl Stock {
         in_outage: bool,
         now: Micros,
     ) -> Option<Answer> {
-        let answer = self.decide(cost, in_outage, now);
+        let answer = self.decide(quota, cost, in_outage, now);
         // Leaving refusals out keeps a blocked client's flood from writing to shared data.
         if answer.is_none_or(|answer| answer.verdict == Verdict::Granted) {
             self.note_demand(quota, cost, now);
@@ -87,10 +97,17 @@ impl Stock {
     }
 
     /// As [`Self::spend`], for a request whose demand has been noted.
-    pub fn decide(&mut self, cost: u64, in_outage: bool, now: Micros) -> Option<Answer> {
+    pub fn decide(
+        &mut self,
+        quota: &Quota,
+        cost: u64,
+        in_outage: bool,
+        now: Micros,
+    ) -> Option<Answer> {
         self.spend_lease(cost, now).or_else(|| {
             let refusal = self.refusal.filter(|refusal| cost >= refusal.cost)?;
-            let wait = refusal.retry_at.max(refusal.held_until).saturating_sub(now);
+            let retry_at = refusal.retry_at.saturating_add(refill_time(quota, cost - refusal.cost));
+            let wait = retry_at.max(refusal.held_until).saturating_sub(now);
             let until = if in_outage { refusal.retry_at } else { refusal.held_until };
             let answer =
                 Answer { verdict: Verdict::NotYet, wait, reset: wait, ..Answer::default() };
@@ -210,7 +227,10 @@ impl Stock {
             let held_until = if holds_back { hold_ends } else { hold_ends.min(retry_at) };
             self.refusal = Some(Refusal { cost, retry_at, held_until });
         } else if holds_back && answer.remaining < cost {
-            self.refusal = Some(Refusal { cost, retry_at: hold_ends, held_until: hold_ends });
+            let spare = refill_time(quota, quota.capacity.saturating_sub(cost));
+            let retry_at = if has_windows(quota) { 0 } else { self.reset_at.saturating_sub(spare) };
+            self.refusal =
+                Some(Refusal { cost, retry_at: retry_at.max(hold_ends), held_until: hold_ends });
         } else if let Some(refusal) = self.refusal.as_mut().filter(|refusal| cost >= refusal.cost) {
             // Leases have come back, so an outage must not bring the refusal back.
             refusal.retry_at = refusal.retry_at.min(now);

@@ -43,6 +43,8 @@ pub struct Link {
     /// The counts that this run of the server has.
     acknowledged: BTreeMap<String, Counts>,
     balances: Vec<Balance>,
+    /// A revision that another worker refused is tried again, as that may have been an older build.
+    has_refused_rules: bool,
     keys_taken_at: Option<Micros>,
     /// The ledger's size when this worker last saw it folded.
     folded_size: usize,

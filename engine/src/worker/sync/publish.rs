@@ -83,6 +83,7 @@ impl<H: Host> Worker<H> {
                 Ok(revision)
             }
             Err(reason) => {
+                self.link.has_refused_rules = true;
                 let reason: String = reason.chars().take(LONGEST_REASON).collect();
                 self.effects.push_back(Effect::Warn(format!(
                     "refused revision {}, keeping the last good rules: {reason}",

@@ -36,7 +36,7 @@ impl<H: Host> Worker<H> {
             sequence,
             span_ms: now.saturating_sub(self.control.answered_at) / MILLISECOND,
             revision: self.control.revision.clone(),
-            rejected: self.control.rejected.clone(),
+            rejected: self.control.rejected.clone().filter(|_| self.link.has_refused_rules),
             seen: self.control.seen,
             requests: total.requests,
             decisions: compact::collect(total.decisions.into_iter().filter(is_news)),

@@ -32,13 +32,14 @@ function steps.open(bucket, terms, record, now, may_refit)
     return false
   end
 
-  now = stamp > now and stamp or now
+  local is_backdated = not may_refit and meter.can_reserve and edition ~= terms.edition
+  now = (is_backdated or stamp > now) and stamp or now
   terms.now = now
   meter.decode(bucket, record, position)
   local refitted = false
   if may_refit and edition ~= terms.edition then
     refitted, edition = meter.refit(bucket, terms, stamp, expires), terms.edition
-  else
+  elseif not is_backdated then
     meter.advance(bucket, terms, stamp)
   end
   bucket.edition = edition

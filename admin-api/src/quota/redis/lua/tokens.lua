@@ -58,7 +58,7 @@ return {
   refit = function(bucket, terms, since, expires)
     local fits = bucket.used <= terms.capacity
     local at_old_rate = mul_div_ceil(bucket.used, sub(expires, terms.now), 0, sub(expires, since))
-    bucket.used, bucket.carry = math.min(bucket.used, terms.capacity), 0
+    bucket.used = math.min(bucket.used, terms.capacity)
     advance(bucket, terms, since)
     if fits and at_old_rate < bucket.used then
       bucket.used, bucket.carry = at_old_rate, 0

@@ -125,13 +125,13 @@ return {
   end,
 
   charge = function(bucket, terms, amount, turn)
-    local ahead = windows_until(bucket, terms, turn)
+    local ahead, before = windows_until(bucket, terms, turn), bucket.used
     if ahead > 0 then
       bucket.used, bucket.has_queue = max(bucket.used, ahead * terms.count), true
     end
     bucket.used = add(bucket.used, amount)
     if terms.on_calendar then
-      bucket.used = min(bucket.used, terms.count * 2)
+      bucket.used = max(min(bucket.used, terms.count * 2), before)
     end
     return turn
   end,
