@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use jiff::{Timestamp, ToSpan};
 use penstock_tests::{Fetch, Valkey, send_many, wait_until};
+use serde_json::json;
 
 use super::{Fleet, Store, remaining, retry_after, serve};
 
@@ -164,7 +165,12 @@ async fn edits_keep_counts(store: Store) {
 
 async fn slots_return_however_a_request_ends(store: Store) {
     let rules = "{name: slots, match: {paths: /}, algorithm: concurrency, limit: 2, scope: fleet},";
-    let mut fleet = Fleet::start(store, rules).await;
+    let forbid = json!({"name": "forbid", "typed_config": {
+        "@type": "type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault",
+        "abort": {"http_status": 403, "percentage": {"numerator": 100}},
+        "headers": [{"name": "x-forbid", "present_match": true}],
+    }});
+    let mut fleet = Fleet::of(2, store, rules, |envoy| envoy.after(forbid.clone())).await;
     let hold = |fleet: &Fleet| tokio::spawn(fleet.get(0, "/").header("x-hold", "yes").send());
     let admits = async |fleet: &Fleet| fleet.get(1, "/").status().await == 200;
 
@@ -173,11 +179,10 @@ async fn slots_return_however_a_request_ends(store: Store) {
     assert!(!admits(&fleet).await);
     first.abort();
     wait_until("an aborted request's slot", async || admits(&fleet).await).await;
-    for _ in 0..3 {
-        wait_until("a reset request's slot", async || {
-            fleet.get(1, "/").header("x-reset", "yes").status().await == 503
-        })
-        .await;
+    // One slot is free, and each of these needs it back from the one before.
+    for (ending, status) in [("x-reset", 503), ("x-forbid", 403), ("x-plain", 200)] {
+        let request = || fleet.get(1, "/").header(ending, "yes").status();
+        wait_until(ending, async || request().await == status).await;
     }
 
     // Waiting for a dead proxy's slots takes their whole life, so one store does for both.

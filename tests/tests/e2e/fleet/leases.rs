@@ -1,6 +1,6 @@
 //! The fleet promise on real Envoys. The engine's simulation covers more proxies and more time.
 
-use penstock_tests::{Fetch, send_many, wait_until, wait_until_equal};
+use penstock_tests::{send_many, wait_until, wait_until_equal};
 
 use super::{Fleet, Store};
 

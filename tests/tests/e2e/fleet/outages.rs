@@ -2,12 +2,12 @@
 
 use std::{
     cell::Cell,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures_util::future::join_all;
 use penstock_tests::{
-    Envoy, Fetch, Server, Valkey, cluster, send_many, wait_until, wait_until_equal,
+    Envoy, Fetch, Load, Port, Server, Valkey, cluster, send_many, wait_until, wait_until_equal,
 };
 use serde_json::json;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
@@ -35,20 +35,11 @@ async fn wait_for_the_fleet_count(envoys: &[Envoy]) {
 
 /// Keeps requests flowing while `disturbance` runs. Each must pass.
 async fn under_load(envoys: &[Envoy], disturbance: impl Future<Output = ()>) {
-    let done = Cell::new(false);
-    let clients = (0..6).map(|client| {
-        let (envoy, done) = (&envoys[client % envoys.len()], &done);
-        async move {
-            while !done.get() {
-                assert_eq!(envoy.get("/load").status().await, 200);
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        }
-    });
-    tokio::join!(join_all(clients), async {
-        disturbance.await;
-        done.set(true);
-    });
+    let requests: Arc<[_]> = envoys.iter().map(|envoy| envoy.get("/load")).collect();
+    let load = Load::start(4, move |turn| requests[turn % requests.len()].try_clone().unwrap());
+    disturbance.await;
+    let tally = load.stop().await;
+    assert!(tally.0.keys().eq([&200]), "{tally:?}");
 }
 
 /// Checks each `on_outage` policy on two proxies, with keys that start with `round`.
@@ -147,6 +138,29 @@ async fn wait_for_two_saves(server: &Server) {
     let saves = async || server.metric("penstock_quota_store_saves_total", &[]).await;
     let before = saves().await;
     wait_until("two saves", async || saves().await >= before + 2.0).await;
+}
+
+#[tokio::test]
+async fn a_sentinel_failover_fails_no_request_and_keeps_the_counts() {
+    let mut primary = Valkey::start().await;
+    let standby = Valkey::replica_of(&primary).await;
+    let sentinel = Valkey::sentinel("limits", &primary).await;
+    let absent = Port::reserve();
+    let sentinels = format!("redis://{},{}", absent.address(), sentinel.url());
+    let server = serve(&["--redis", &sentinels, "--redis-primary", "limits"]).await;
+    let fleet = Fleet::around(server, 2, RULES, |envoy| envoy).await;
+    wait_for_the_fleet_count(&fleet.envoys).await;
+    let request = |turn| fleet.get(turn, "/allow").header("x-key", "before").status();
+    assert_eq!(request(0).await, 200);
+    primary.run(&["SET", "last", "written"]);
+    standby.wait_for_answer(&["GET", "last"], "written").await;
+
+    under_load(&fleet.envoys, async {
+        primary.process.kill();
+        assert_limits_resume(&fleet.envoys, "after").await;
+    })
+    .await;
+    assert_eq!(request(1).await, 429);
 }
 
 #[tokio::test]

@@ -14,12 +14,16 @@ async fn replica(args: &[&str]) -> Server {
 }
 
 /// Applies a step to each key's bucket of 100 a week.
-async fn apply(server: &Server, keys: u128, step: Step) -> Vec<Option<Answer>> {
+async fn call(server: &Server, keys: u128, step: Step) -> Reply {
     let quota = Quota { count: 100, capacity: 100, period: 168 * HOUR, ..Quota::default() };
     let asks = (0..keys).map(|key| Ask(0, Fingerprint(key), step)).collect();
     let request = server.api(Method::POST, "/quota");
     let call = Call { quotas: vec![quota], asks };
-    request.json(&call).reply().await.success().json::<Reply>().answers
+    request.json(&call).reply().await.success().json()
+}
+
+async fn apply(server: &Server, keys: u128, step: Step) -> Vec<Option<Answer>> {
+    call(server, keys, step).await.answers
 }
 
 /// What each key has left after one more is taken, or None if the store failed.
@@ -101,23 +105,12 @@ async fn a_demoted_or_full_redis_is_an_outage_and_then_recovers() {
 }
 
 #[tokio::test]
-async fn it_follows_a_sentinel_failover_and_keeps_the_counts() {
-    let mut primary = Valkey::start().await;
-    let standby = Valkey::replica_of(&primary).await;
-    let sentinel = Valkey::sentinel("limits", &primary).await;
-    let absent = penstock_tests::Port::reserve();
-    let sentinels = format!("redis://{},{}", absent.address(), sentinel.url());
-    let server = replica(&["--redis", &sentinels, "--redis-primary", "limits"]).await;
-    wait_until_served(&server, 1).await;
-    assert_eq!(take(&server, 1).await, [Some(99)]);
-    standby.wait_for_answer(&["DBSIZE"], "1").await;
-
-    primary.process.kill();
-    wait_until_served(&server, 1).await;
-    assert_eq!(take(&server, 1).await, [Some(98)]);
-
+async fn a_mistake_about_sentinel_is_named() {
+    let sentinel = Valkey::with(&["--sentinel"]).await;
     let unnamed = replica(&["--redis", &sentinel.url()]).await;
     wait_until_unready_because(&unnamed, "--redis-primary").await;
+    let misnamed = replica(&["--redis", &sentinel.url(), "--redis-primary", "limits"]).await;
+    wait_until_unready_because(&misnamed, "knows no primary named").await;
 }
 
 #[tokio::test]
@@ -148,6 +141,7 @@ async fn on_a_cluster_it_follows_a_moving_slot_and_loses_only_a_dead_nodes_keys(
     assert_eq!(answers.iter().filter(|answer| answer.is_none()).count(), lost);
     assert!(lost > 0 && answers.iter().flatten().all(|&remaining| remaining == 96));
     assert_eq!(readiness(&server).await.0, 200);
+    assert!(call(&server, KEYS, Step::Peek(1)).await.is_partly_down);
 }
 
 #[tokio::test]
