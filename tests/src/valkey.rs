@@ -39,11 +39,11 @@ impl Valkey {
         replica
     }
 
-    /// Watches `primary` under `name`, and knows of its replica. It needs no other's agreement.
+    /// Watches `primary` under `name`, and knows of its replica. It needs no other's agreement,
+    /// and is as patient as Sentinel's default, so that a busy machine causes no failover.
     pub async fn sentinel(name: &str, primary: &Self) -> Self {
         let sentinel = Self::with(&["--sentinel"]).await;
         sentinel.run(&["SENTINEL", "MONITOR", name, "127.0.0.1", &primary.port.to_string(), "1"]);
-        sentinel.run(&["SENTINEL", "SET", name, "down-after-milliseconds", "1000"]);
         sentinel.run(&["SENTINEL", "SET", name, "failover-timeout", "2000"]);
         sentinel.wait_for_answer(&["SENTINEL", "REPLICAS", name], "master-link-status\nok").await;
         sentinel

@@ -157,6 +157,7 @@ async fn a_sentinel_failover_fails_no_request_and_keeps_the_counts() {
 
     under_load(&fleet.envoys, async {
         primary.process.kill();
+        sentinel.run(&["SENTINEL", "SET", "limits", "down-after-milliseconds", "1000"]);
         assert_limits_resume(&fleet.envoys, "after").await;
     })
     .await;
