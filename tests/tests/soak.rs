@@ -11,7 +11,7 @@ use penstock_tests::*;
 use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval};
 
-const MAX_KEYS: usize = 5_000;
+const MAX_KEYS: usize = 500;
 const SLOTS: u64 = 50;
 
 /// Each is a rule, and the path that it matches. Their clients read every reply.

@@ -6,6 +6,7 @@ mod cli;
 mod configs;
 mod dashboard;
 mod demo;
+mod faults;
 mod fleet;
 mod harness;
 mod install;
