@@ -21,8 +21,11 @@ const WATCHED: [&str; 8] =
 /// Envoy never frees a statistic, so the rules that come and go take their names from a few.
 const PASSING_NAMES: u64 = 20;
 
-/// How much more a process may hold at the end than halfway.
-const GROWTH: f64 = 1.1;
+/// How much more an Envoy may hold at the end than halfway.
+const GROWTH: f64 = 1.02;
+
+/// The server's history of counts and keys fills up over a day, so it gets a ceiling instead.
+const SERVER_MEGABYTES: f64 = 150.0;
 
 fn rules(edition: u64) -> String {
     let rule = |name: &str, mut fields: Value| {
@@ -119,12 +122,13 @@ async fn memory_is_flat_and_counters_are_exact() {
     println!("{forgotten} keys forgotten");
     assert!(forgotten > 0.0, "the tables never filled, so their ceiling went untested");
     let (first_half, second_half) = memory.split_at(memory.len() / 2);
-    for (process, name) in ["the first Envoy", "the second Envoy", "the server"].iter().enumerate()
-    {
-        let peak = |half: &[[f64; 3]]| half.iter().map(|all| all[process]).fold(0.0, f64::max);
-        let (early, late) = (peak(first_half), peak(second_half));
-        assert!(late <= early * GROWTH, "{name} grew from {early:.1} to {late:.1} MB");
+    let peak =
+        |half: &[[f64; 3]], index: usize| half.iter().map(|all| all[index]).fold(0.0, f64::max);
+    for envoy in 0..2 {
+        let (early, late) = (peak(first_half, envoy), peak(second_half, envoy));
+        assert!(late <= early * GROWTH, "an Envoy grew from {early:.1} to {late:.1} MB");
     }
+    assert!(peak(&memory, 2) < SERVER_MEGABYTES);
 }
 
 /// Half of the requests have a key never seen before, and the rest one of a few.

@@ -6,6 +6,7 @@ mod dashboard;
 mod fleet;
 mod keys;
 mod loading;
+mod locks;
 mod memory;
 mod propagation;
 mod proxy;
@@ -26,6 +27,8 @@ pub enum Section {
     Fleet,
     /// Memory for each key, and the longest stall
     Memory,
+    /// Shared-data operations for each request
+    Locks,
     /// Every algorithm, and what a rule can do besides
     Algorithms,
     /// Every key source
@@ -64,6 +67,7 @@ impl Section {
             Self::Admin => admin::run(options, report).await,
             Self::Propagation => propagation::run(options, report).await,
             Self::Routes => routes::run(options, report).await,
+            Self::Locks => locks::run(options, report).await,
             Self::Traffic => traffic::run(options, report).await,
         }
     }
