@@ -6,7 +6,6 @@ use std::sync::{
 };
 
 use penstock_tests::*;
-use reqwest::RequestBuilder;
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -15,13 +14,13 @@ const ACTIVE: &str = "http.ingress.downstream_rq_active";
 
 /// Sends the requests over a few HTTP/2 connections, and leaves once Envoy holds at least `held`
 /// of them and has answered the rest.
-async fn come_and_leave(envoy: &Envoy, held: usize, shape: fn(RequestBuilder) -> RequestBuilder) {
+async fn come_and_leave(envoy: &Envoy, held: usize) {
     let answered = Arc::new(AtomicUsize::new(0));
     let mut crowd = JoinSet::new();
     for _ in 0..CROWD / 50 {
         let client = client_builder().http2_prior_knowledge().build().unwrap();
         for _ in 0..50 {
-            let (request, answered) = (shape(client.post(envoy.url("/"))), answered.clone());
+            let (request, answered) = (client.post(envoy.url("/")), answered.clone());
             crowd.spawn(async move {
                 request.body("some of a body").status().await;
                 answered.fetch_add(1, Ordering::SeqCst)
@@ -44,7 +43,7 @@ async fn waiting_requests_give_their_turns_back() {
 
     // A second crowd fits only if the first has left nothing behind.
     for _ in 0..2 {
-        come_and_leave(&envoy, 1_500, |request| request).await;
+        come_and_leave(&envoy, 1_500).await;
     }
 
     // Behind turns that were not given back, it would wait longer than the client does.
@@ -56,14 +55,22 @@ async fn waiting_requests_give_their_turns_back() {
 #[tokio::test]
 async fn requests_in_flight_give_their_slots_back() {
     let rules = format!("rules: [{{name: slots, algorithm: concurrency, limit: {CROWD}}}]");
-    let envoy = roomy(Envoy::with(&rules)).start().await;
+    // A later filter holds them, since Envoy sends an upstream only so many at once.
+    let hold = json!({"name": "hold", "typed_config": {
+        "@type": "type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault",
+        "delay": {"fixed_delay": "300s", "percentage": {"numerator": 100}},
+    }});
+    let envoy = Envoy::with(&rules).workers(2).after(hold).start().await;
 
     for _ in 0..2 {
-        come_and_leave(&envoy, CROWD, |request| request.header("x-hold", "yes")).await;
+        come_and_leave(&envoy, 0).await;
     }
 
-    envoy.wait_for_stat("wasmcustom.penstock.rule.slots.allowed", 2 * CROWD as u64).await;
-    assert_eq!(envoy.stat("wasmcustom.penstock.rule.slots.denied").await, 0);
+    let count =
+        async |outcome| envoy.stat(&format!("wasmcustom.penstock.rule.slots.{outcome}")).await;
+    let all = 2 * CROWD as u64;
+    wait_until_equal(all, async || count("allowed").await + count("denied").await).await;
+    assert_eq!(count("denied").await, 0);
 }
 
 #[tokio::test]
@@ -75,21 +82,9 @@ async fn requests_that_leave_while_waiting_free_what_other_rules_gave_them() {
     );
     let envoy = Envoy::with(&rules).workers(2).start().await;
 
-    come_and_leave(&envoy, 1_500, |request| request).await;
+    come_and_leave(&envoy, 1_500).await;
 
     let reply = envoy.get("/").reply().await.success();
     let state = reply.header("ratelimit").unwrap();
     assert!(state.contains(&format!("\"slots\";r={}", CROWD - 1)), "{state}");
-}
-
-/// Lifts Envoy's own cap of 1,024 requests to a cluster, and its timeout of 15 s.
-fn roomy(setup: EnvoySetup) -> EnvoySetup {
-    let setup = setup.edit_manager(|manager| {
-        manager["route_config"]["virtual_hosts"][0]["routes"][0]["route"]["timeout"] = json!("0s");
-    });
-    setup.workers(2).http2_upstream().edit_bootstrap(|bootstrap| {
-        let thresholds = json!([{"max_requests": 2 * CROWD, "max_pending_requests": 2 * CROWD}]);
-        bootstrap["static_resources"]["clusters"][0]["circuit_breakers"] =
-            json!({"thresholds": thresholds});
-    })
 }

@@ -34,7 +34,7 @@ fn files() -> Vec<(String, &'static str)> {
         (format!("a0: &a0 [x]\n{}", aliases.collect::<String>()), "aliases"),
         (format!("rules: {}", "[".repeat(100_000)), "recursion limit"),
         (format!("rules: {}{}", "[".repeat(17), "]".repeat(17)), "deep"),
-        (format!(r#"{{"rules":{}"#, "[".repeat(100_000)), "deep"),
+        (format!(r#"{{"rules":{}"#, "[".repeat(100_000)), "recursion limit"),
         (rule(format!(r#""groups":[{}0]"#, "0,".repeat(2_000_000))), "2000000"),
         (format!(r#"{{"rules":[{rules}]}}"#), "10000 rules"),
         (rule(format!(r#""overrides":[{}{{}}]"#, "{},".repeat(200_000))), "200000 overrides"),
