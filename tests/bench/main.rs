@@ -15,10 +15,11 @@ mod stage;
 mod stats;
 mod upstream;
 
-use std::{path::PathBuf, time::Instant};
+use std::{panic::AssertUnwindSafe, path::PathBuf, time::Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow, ensure};
 use clap::{Parser, ValueEnum};
+use futures_util::FutureExt;
 use penstock_tests::usage;
 
 use crate::{
@@ -65,12 +66,18 @@ async fn main() -> Result<()> {
     let machine = machine::describe()?;
     println!("{machine}\n");
 
-    let mut targets = Vec::new();
+    let (mut targets, mut failed) = (Vec::new(), Vec::new());
     for section in sections {
         let (name, started) = (section.name(), Instant::now());
         println!("## {name}\n");
         let mut report = Report::default();
-        section.run(&options, &mut report).await.with_context(|| format!("section {name}"))?;
+        // The harness panics. One section's failure should not cost the others' figures.
+        let outcome = AssertUnwindSafe(section.run(&options, &mut report)).catch_unwind().await;
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("see above"))) {
+            eprintln!("{name} failed: {error:#}\n");
+            failed.push(name);
+            continue;
+        }
         print!("{}", report.markdown);
         eprintln!("({name} took {} s)\n", started.elapsed().as_secs());
         if let Some(page) = &mut page {
@@ -89,5 +96,6 @@ async fn main() -> Result<()> {
         page.set_targets(&targets, is_partial)?;
         page.set("machine", &machine)?;
     }
+    ensure!(failed.is_empty(), "these sections failed: {}", failed.join(", "));
     Ok(())
 }

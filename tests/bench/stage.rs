@@ -80,6 +80,7 @@ pub struct Stand {
     sent: u64,
     refused: u64,
     decided_in_warm_up: u64,
+    failed_in_warm_up: u64,
 }
 
 impl Stage {
@@ -120,6 +121,7 @@ impl Stage {
                     sent: 0,
                     refused: 0,
                     decided_in_warm_up: 0,
+                    failed_in_warm_up: 0,
                 });
             }
         }
@@ -153,8 +155,10 @@ impl Stage {
         tokio::time::sleep(Duration::from_millis(600)).await;
         for index in 0..self.stands.len() {
             let decided = self.decided(index).await.unwrap_or(0);
+            let failed = self.failed(index).await;
             let stand = &mut self.stands[index];
-            (stand.sent, stand.refused, stand.decided_in_warm_up) = (0, 0, decided);
+            (stand.sent, stand.refused) = (0, 0);
+            (stand.decided_in_warm_up, stand.failed_in_warm_up) = (decided, failed);
         }
         Ok(())
     }
@@ -180,7 +184,7 @@ impl Stage {
     pub async fn verify(&self) -> Result<()> {
         for (index, stand) in self.stands.iter().enumerate().filter(|(_, stand)| stand.sent > 0) {
             let Stand { name, fate, sent, refused, decided_in_warm_up, .. } = stand;
-            let failed = self.envoy.stat(&format!("http.row{index}.downstream_rq_5xx")).await;
+            let failed = self.failed(index).await - stand.failed_in_warm_up;
             ensure!(
                 failed <= sent * stand.running.excused_percent / 100,
                 "{name}: {failed} failed"
@@ -193,6 +197,10 @@ impl Stage {
             .await;
         }
         Ok(())
+    }
+
+    async fn failed(&self, index: usize) -> u64 {
+        self.envoy.stat(&format!("http.row{index}.downstream_rq_5xx")).await
     }
 
     /// None for a limiter that keeps no count.

@@ -29,7 +29,7 @@ impl Nginx {
                     listen {}; root .; sendfile on; client_body_buffer_size 2m;
                     location / {{ return 200 ok; }}
                     location = /download {{ }}
-                    location = /upload {{ mirror /; try_files /none /; }}
+                    location = /upload {{ mirror /; log_not_found off; error_page 404 = /; }}
                 }}
             }}",
             port.address()
