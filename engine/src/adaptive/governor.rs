@@ -100,6 +100,7 @@ impl Governor {
         let sampled = newest.map(|end| self.wheel.since(end.saturating_sub(window)));
         let patience = tuning.patience(self.setting.unloaded);
         let latencies = sampled.as_ref().map(|slots| slots.latencies_with_overdue(patience));
+        let latencies = latencies.filter(|all| all.count() > 0.0);
         let percentile =
             |tail: f64| latencies.as_ref().map(|all| 1e3 * all.exceeded_by(tail * all.count()));
         AdaptiveStatus {

@@ -78,10 +78,6 @@ impl Monitor {
         self.share = self.setting.limit(&self.tuning) / self.tuning.ceiling;
     }
 
-    pub fn reads_orca(&self) -> bool {
-        self.reads_orca
-    }
-
     /// Whose pushed load the rule follows.
     pub fn source(&self) -> Option<&str> {
         self.tuning.block.source.as_deref()
@@ -144,9 +140,20 @@ impl Monitor {
         }
     }
 
+    /// Reads what this rule needs of a response's headers, `elapsed` after its admission.
+    pub fn read(&self, header: &dyn Fn(&str) -> Option<Vec<u8>>, elapsed: Micros) -> Response {
+        let looks_slow = elapsed > self.tuning.telling_wait(self.setting.unloaded);
+        Response::read(header, self.reads_orca, looks_slow)
+    }
+
     pub fn answered(&mut self, admitted: Micros, now: Micros, response: Response) {
         if self.finish(admitted) {
-            self.tally.latencies.add(now.saturating_sub(admitted), 1);
+            let elapsed = now.saturating_sub(admitted);
+            let latency = response.took_at_most.unwrap_or(elapsed).min(elapsed);
+            // Quick failures would make an upstream that sheds load look fast.
+            if !response.failed || latency > self.tuning.telling_wait(self.setting.unloaded) {
+                self.tally.latencies.add(latency, 1);
+            }
             self.tally.answered = self.tally.answered.saturating_add(1);
             self.tally.failed = self.tally.failed.saturating_add(response.failed.into());
             self.tally.cpu.add(response.load.cpu);
@@ -154,11 +161,11 @@ impl Monitor {
         }
     }
 
-    /// The client left first. That is no error, but a long wait counts as latency.
+    /// The client left first. That is no error, but after a long wait it counts as unanswered.
     pub fn abandoned(&mut self, admitted: Micros, now: Micros) {
         let waited = now.saturating_sub(admitted);
         if self.finish(admitted) && waited > self.tuning.telling_wait(self.setting.unloaded) {
-            self.tally.latencies.add(waited, 1);
+            self.tally.overdue = self.tally.overdue.saturating_add(1);
         }
     }
 

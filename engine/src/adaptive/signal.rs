@@ -158,7 +158,8 @@ impl Evidence<'_> {
                 ((failed - beyond_luck).max(0.0) / answered, answered)
             }
         };
-        let sure = timed >= ENOUGH_SAMPLES && samples >= ENOUGH_SAMPLES / 2.0;
+        // In a full slot that is mostly quick failures, the few timed requests still tell.
+        let sure = self.slot.samples() >= ENOUGH_SAMPLES && samples >= ENOUGH_SAMPLES / 4.0;
         (samples > 0.0).then_some(Reading { signal, value, threshold, sure })
     }
 }

@@ -19,7 +19,7 @@ pub struct Tally {
     pub answered: u32,
     pub failed: u32,
     pub latencies: Histogram,
-    /// How many more requests are overdue than were at the start.
+    /// Requests that became overdue or were given up late, less overdue ones since answered.
     pub overdue: i32,
     /// `concurrency`: the most slots that one key had in use, as if under the rule's own limit.
     pub peak_in_use: f32,
@@ -47,19 +47,24 @@ impl Tally {
     }
 
     pub fn samples(&self) -> f64 {
-        self.latencies.count() + f64::from(self.overdue.max(0))
+        f64::from(self.answered) + f64::from(self.unanswered())
     }
 
-    /// Requests that became overdue count as having taken `patience`, so that an upstream which
+    /// Unanswered requests count as having taken `patience`, so that an upstream which
     /// answers nothing does not look healthy.
     pub fn latencies_with_overdue(&self, patience: u64) -> Histogram {
         let mut latencies = self.latencies.clone();
-        latencies.add(patience, self.overdue.max(0).unsigned_abs());
+        latencies.add(patience, self.unanswered());
         latencies
     }
 
     pub fn per_second(&self, count: u32) -> f64 {
         f64::from(count) / seconds(self.end.saturating_sub(self.start).max(1_000))
+    }
+
+    /// They count only as a majority: any client can stall its own requests, by not sending a body.
+    fn unanswered(&self) -> u32 {
+        u32::try_from(self.overdue).ok().filter(|&overdue| overdue > self.answered).unwrap_or(0)
     }
 }
 

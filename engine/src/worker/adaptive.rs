@@ -16,13 +16,7 @@ use super::{
     passage::{BucketRef, Charge, Passage},
     respond::Read,
 };
-use crate::{
-    adaptive::{Monitor, Response},
-    compact,
-    policy::Policy,
-    reply::Cause,
-    time::Micros,
-};
+use crate::{adaptive::Monitor, compact, policy::Policy, reply::Cause, time::Micros};
 
 /// The monitors of a policy's adaptive rules, by the rule's position. Revisions share a rule's
 /// monitor, so that requests in flight across an edit are still counted.
@@ -125,7 +119,7 @@ impl<H: Host> Worker<H> {
         let Some(admitted) = passage.timed_from.take() else { return };
         let now = self.host.now();
         for (mut monitor, _) in passage.rules.monitors.of(&passage.charges) {
-            match read.map(|read| Response::read(read, monitor.reads_orca())) {
+            match read.map(|read| monitor.read(read, now.saturating_sub(admitted))) {
                 Some(response) => monitor.answered(admitted, now, response),
                 None => monitor.abandoned(admitted, now),
             }

@@ -56,6 +56,23 @@ fn gradient_follows_capacity() {
 }
 
 #[test]
+fn gradient_gets_over_a_stall_of_an_upstream_with_a_bounded_queue() {
+    for (proxies, stall) in [(1, 0), (4, 0), (1, 5), (4, 5), (4, 30)] {
+        let rule = "limit: 600, algorithm: concurrency, adaptive: {controller: gradient}";
+        let upstream = Upstream { queue_limit: 400, ..Upstream::new(60, 500 * MS) };
+        let mut world = World::new(rule, proxies, upstream, 8);
+        world.run(40 * SECOND);
+        world.upstream.service = 4 * SECOND;
+        world.run(stall * SECOND);
+        world.upstream.service = 500 * MS;
+        world.run(100 * SECOND);
+        let mut seen = world.run(40 * SECOND);
+        let (p95, goodput) = (seen.p95(), seen.goodput());
+        assert!(p95 <= 1_180 * MS && goodput >= 108.0, "{proxies}, {stall}: {p95} µs, {goodput}/s");
+    }
+}
+
+#[test]
 fn gradient_accepts_an_upstream_that_has_become_slower() {
     for slower in [30 * MS, 100 * MS] {
         let rule = "limit: 500, algorithm: concurrency, adaptive: {controller: gradient}";

@@ -69,6 +69,20 @@ fn clients_that_leave_count_only_if_they_waited_too_long() {
 }
 
 #[test]
+fn a_minority_that_stalls_its_requests_lowers_nothing() {
+    let (mut world, _) = start("limit: 900/s, adaptive: {target: {latency_p95: 100ms}}");
+    for request in 0..2_000 {
+        if request % 3 == 0 {
+            world.send(0, &get("/"));
+        } else {
+            world.exchange(0, &get("/"), "200");
+        }
+        world.advance(2 * MS);
+    }
+    assert_eq!(world.stats[LIMIT], 900);
+}
+
+#[test]
 fn requests_in_flight_across_an_edit_are_not_taken_as_lost() {
     let rules = |other: u32| {
         let api = "{name: api, limit: 5000/s, adaptive: {target: {latency_p95: 100ms}}}";

@@ -285,7 +285,11 @@ impl World {
     fn answer(&mut self, request: Request, failed: bool) {
         let load = orca::Report { cpu: self.upstream.sends_orca.then_some(self.cpu), memory: None };
         let now = self.now;
-        self.monitor(request).answered(request.admitted, now, Response { failed, load });
+        self.monitor(request).answered(
+            request.admitted,
+            now,
+            Response { failed, load, took_at_most: None },
+        );
         self.proxies[request.proxy].in_flight -= 1;
         if failed {
             self.seen.failed += 1;

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join_all;
 use penstock_protocol::{
     api::{AdaptivePoint, AdaptiveState, IssuedToken, Series},
     sync::{AdaptiveStatus, Circuit},
@@ -13,6 +14,10 @@ use penstock_protocol::{
 use penstock_tests::*;
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 /// A server, an Envoy, and steady traffic whose upstream behaviour a test can change.
 struct Scene {
@@ -197,6 +202,27 @@ async fn time_held_by_the_filter_and_its_refusals_are_no_signal() {
     let status = scene.status_once("signals", |status| status.signals.error_rate.is_some()).await;
     assert_eq!((status.limit, status.signals.error_rate), (20.0, Some(0.0)));
     assert!(status.signals.latency_mean_ms.unwrap() < 800.0, "{status:?}");
+}
+
+#[tokio::test]
+async fn the_time_that_a_client_takes_to_send_its_body_is_not_latency() {
+    let server = Server::start().await;
+    let rule = "{name: api, limit: 900/s, adaptive: {target: {latency_p95: 1500ms}, window: 20s}}";
+    let envoy = Envoy::with(&format!("rules: [{rule}]")).server(&server).start().await;
+    let upload = async |_| {
+        let mut connection = TcpStream::connect(envoy.address()).await.unwrap();
+        let head = b"POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\n\r\n";
+        connection.write_all(head).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(2_500)).await;
+        connection.write_all(b"x").await.unwrap();
+        connection.read_u8().await.unwrap();
+    };
+    let p95 = wait_for("a latency", async || {
+        join_all((0..30).map(upload)).await;
+        let states: Vec<AdaptiveState> = server.get("/adaptive").await;
+        states.first()?.status.signals.latency_p95_ms
+    });
+    assert!(p95.await < 1_500.0);
 }
 
 #[tokio::test]

@@ -44,6 +44,8 @@ pub struct Gradient {
     draining_until: Micros,
     /// Steps until the last refusal is no longer recent.
     alert_for: u64,
+    /// The unloaded latency was raised with no dip to confirm it.
+    is_in_doubt: bool,
     dip: Option<Dip>,
     slump: Option<Slump>,
 }
@@ -128,7 +130,8 @@ impl Gradient {
 
     fn learn(&mut self, evidence: &Evidence) {
         let (slot, Some(at_most)) = (evidence.slot, at_most(evidence)) else { return };
-        let keeps_up = f64::from(slot.answered) >= 0.95 * f64::from(slot.admitted);
+        let keeps_up =
+            f64::from(slot.answered) >= 0.95 * f64::from(slot.admitted) && !sheds(evidence);
         self.unloaded = Some(match self.unloaded {
             known if !keeps_up => known.unwrap_or_else(|| quickest(evidence)),
             Some(known) if slot.refused > 0 || self.alert_for > 0 => at_most.min(known),
@@ -143,7 +146,8 @@ impl Gradient {
     fn dip_is_due(&mut self, step: &Step) -> bool {
         let period = step.tuning.step(self.unloaded).saturating_mul(STEPS_BETWEEN_DIPS).ilog2() + 1;
         let last = std::mem::replace(&mut self.wall, step.wall);
-        let needed = step.throttling
+        let needed = self.is_in_doubt
+            || step.throttling
             || self.alert_for > 0 && step.limit < step.tuning.ceiling && step.overload.is_some();
         needed && last.checked_shr(period) != step.wall.checked_shr(period)
     }
@@ -168,7 +172,7 @@ impl Gradient {
             // If latency hardly fell, the others may not have dipped, so it is adopted slowly.
             let most = if lowest < 0.85 * dip.latency { f64::MAX } else { 1.15 };
             self.unloaded = self.unloaded.map(|known| at_most.min(most * known));
-            self.warm = true;
+            (self.warm, self.is_in_doubt) = (true, false);
         }
         if lowest < 0.55 * dip.latency && step.throttling {
             // Latency fell with the limit all the way, so there may be more queue still.
@@ -186,7 +190,9 @@ impl Gradient {
         let slump = same.unwrap_or(Slump { limit: step.effective_limit(), latency, cuts: 0 });
         let stuck = step.limit <= step.tuning.floor && backlog;
         let deep = step.limit <= slump.limit / 2.5 || stuck;
-        if deep && slump.cuts >= 2 && !step.tuning.shadow {
+        // An upstream that sheds load keeps its queue full until the limit is well below it.
+        if deep && slump.cuts >= 2 && !sheds(step.evidence) && !step.tuning.shadow {
+            self.is_in_doubt = true;
             // The target rises only to the latency, in case other proxies are keeping a queue.
             self.unloaded = Some((latency + error) / TOLERANCE);
             self.slump = None;
@@ -204,8 +210,12 @@ fn quickest(evidence: &Evidence) -> f64 {
 
 /// The most that the true mean latency could be.
 fn at_most(evidence: &Evidence) -> Option<f64> {
-    let (slot, (mean, error)) = (evidence.slot, evidence.latencies.mean());
-    // Failures are often quick, and say nothing of how long real work takes.
-    let works = slot.failed <= slot.answered / 10 && f64::from(slot.answered) >= ENOUGH_SAMPLES;
-    works.then_some(mean + 3.0 * error)
+    let (mean, error) = evidence.latencies.mean();
+    (evidence.slot.latencies.count() >= ENOUGH_SAMPLES / 2.0
+        && evidence.slot.samples() >= ENOUGH_SAMPLES)
+        .then_some(mean + 3.0 * error)
+}
+
+fn sheds(evidence: &Evidence) -> bool {
+    evidence.slot.failed > evidence.slot.answered / 10
 }
