@@ -24,9 +24,10 @@ fn rule_file(rules: &[String]) -> String {
 
 /// Waits until every worker of a listener refuses `url`, and adds the replies to `seen`.
 async fn wait_until_blocked(url: &str, seen: &mut Tally) {
-    let client = client();
     wait_until(&format!("{url} to be blocked"), async || {
-        let tally = send_many(8, 8, |_| client.get(url).header("connection", "close")).await;
+        // New connections, all open at once, so that Envoy deals them to every worker.
+        let clients: Vec<_> = (0..8).map(|_| client()).collect();
+        let tally = send_many(8, 8, |number| clients[number].get(url)).await;
         let is_blocked = tally.of(429) == 8;
         *seen += tally;
         is_blocked
