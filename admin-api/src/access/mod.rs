@@ -68,7 +68,7 @@ impl Access {
         }
     }
 
-    /// A code that signs a browser in as `token` for the next hour.
+    /// A code that signs one browser in as `token`, within the next hour.
     pub fn issue_link(&self, token: &str, now_ms: u64) -> String {
         let code = random_hex::<16>();
         let session = Session { token: hash(token), until_ms: now_ms + LINK_MS };
@@ -104,7 +104,7 @@ impl Access {
     }
 
     pub fn by_link(&self, code: &str, now_ms: u64) -> Option<Arc<Caller>> {
-        let (_, session) = self.link.lock().filter(|(link, _)| *link == hash(code))?;
+        let (_, session) = self.link.lock().take_if(|(link, _)| *link == hash(code))?;
         self.resume(session, now_ms)
     }
 

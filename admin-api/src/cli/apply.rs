@@ -28,7 +28,7 @@ pub struct Args {
     connection: Connection,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(mut args: Args) -> anyhow::Result<()> {
     let client = args.connection.client()?;
     let text = read_text(&args.file)?;
     let put = || {
@@ -38,23 +38,30 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let preview = args.edit.preview(&client, put()).await?;
     if let Some(origin) = export::origin(&text)
         && origin.database == preview.revision.database
-        && preview.changed
-        && !(args.force || args.edit.dry_run)
     {
-        refuse_to_undo_others(&client, &origin).await?;
+        if preview.changed && !(args.force || args.edit.dry_run) {
+            refuse_to_undo_others(&client, &origin).await?;
+        }
+        args.edit.add_to_note(&mark(&origin));
     }
     args.edit.finish(&client, preview, put()).await
 }
 
-/// The caller's own edits do not count, so one exported file can be changed and applied many times.
+fn mark(origin: &Revision) -> String {
+    format!("(from the export of revision {})", origin.number)
+}
+
+/// What the caller applied from this export does not count, so the file can be changed and applied
+/// many times. The author alone would not tell, since people share tokens.
 async fn refuse_to_undo_others(client: &Client, origin: &Revision) -> anyhow::Result<()> {
     let caller = client.get::<Session>("/session").await?.name;
     let mut page = PageQuery::default();
     loop {
         let mut entries: Vec<HistoryEntry> = client.query("/history", &page).await?;
         entries.retain(|entry| entry.number > origin.number);
-        if let Some(HistoryEntry { number, author, summary, .. }) =
-            entries.iter().find(|entry| entry.author != caller)
+        if let Some(HistoryEntry { number, author, summary, .. }) = entries
+            .iter()
+            .find(|entry| entry.author != caller || !entry.note.ends_with(&mark(origin)))
         {
             return Err(Exit::Conflict.because(format!(
                 "this file was exported at revision {}, and {author} has saved revision {number} \

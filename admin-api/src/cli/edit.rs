@@ -100,6 +100,10 @@ impl Edit {
         Ok(())
     }
 
+    pub fn add_to_note(&mut self, text: &str) {
+        self.note = Some(self.note.take().map_or(text.to_owned(), |note| format!("{note} {text}")));
+    }
+
     fn query(&self, dry_run: bool) -> EditQuery {
         EditQuery { dry_run, note: self.note.clone().unwrap_or_default() }
     }

@@ -77,7 +77,9 @@ fn greeting(server: &Server, tls: bool) -> String {
     let wants_code = io::stdout().is_terminal() || server.token_file(Role::Admin).is_some();
     let mut lines = match wants_code.then(|| server.sign_in_code()).flatten() {
         Some(code) => {
-            format!("Dashboard: {url}#token={code}\n  (this link signs you in for the next hour)")
+            format!(
+                "Dashboard: {url}#token={code}\n  (this link signs you in once, within an hour)"
+            )
         }
         None => format!("Dashboard: {url}\n  (sign in with {})", server::variable(Role::Admin)),
     };

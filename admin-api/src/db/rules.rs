@@ -8,7 +8,8 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 use super::{Page, json_column, rows, to_json};
 
-const ENTRY: &str = "SELECT number, at_ms, author, note, summary FROM revisions";
+const ENTRY: &str = "SELECT number, at_ms, author, note, summary FROM (SELECT * FROM revisions
+    WHERE number > coalesce((SELECT CAST(value AS INTEGER) FROM meta WHERE name = 'pruned'), 0))";
 const MAX_MARKS: u32 = 100;
 
 /// Stores `entry` as the step from `old` to `new`, which differ in the rules named by `touched`.
@@ -28,6 +29,32 @@ pub fn add_revision(
     let mut insert = db.prepare_cached("INSERT INTO rule_versions VALUES (?, ?, ?)")?;
     for (name, rule) in touched {
         insert.execute(params![name, number, rule.map(to_json).transpose()?])?;
+    }
+    Ok(())
+}
+
+/// Forgets the oldest revisions, so that the rest take about `bytes`. The newest always stays.
+pub fn prune(db: &Connection, bytes: usize) -> Result<()> {
+    let sql = "SELECT max(revision) FROM
+        (SELECT revision, sum(size) OVER (ORDER BY revision DESC) AS total FROM
+            (SELECT revision, 200 + coalesce(octet_length(rule), 0) AS size FROM rule_versions
+             UNION ALL SELECT revision, 200 + octet_length(names) FROM outlines))
+        WHERE total > ? AND revision < (SELECT max(number) FROM revisions)";
+    let Some(last) = db.query_row(sql, [bytes], |row| row.get::<_, Option<u64>>(0))? else {
+        return Ok(());
+    };
+    for sql in [
+        "DELETE FROM rule_versions AS old WHERE revision < ?1 AND revision <
+            (SELECT max(revision) FROM rule_versions WHERE name = old.name AND revision <= ?1)",
+        "DELETE FROM outlines WHERE revision <
+            (SELECT max(revision) FROM outlines WHERE revision <= ?1)",
+        "DELETE FROM revisions WHERE number <= ?1
+            AND number NOT IN (SELECT revision FROM rule_versions WHERE revision <= ?1)
+            AND number NOT IN (SELECT revision FROM outlines)",
+        "INSERT INTO meta VALUES ('pruned', ?1)
+            ON CONFLICT DO UPDATE SET value = max(CAST(value AS INTEGER), ?1)",
+    ] {
+        db.execute(sql, [last])?;
     }
     Ok(())
 }

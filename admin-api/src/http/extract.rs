@@ -60,10 +60,10 @@ impl<S: Send + Sync> FromRequest<S> for RuleText {
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let Raw(bytes) = Raw::<MAX_FILE_BYTES>::from_request(request, state).await?;
-        let text = String::from_utf8(bytes.into());
-        text.map(Self).map_err(|error| {
-            Error::new(StatusCode::BAD_REQUEST, format!("the body is not UTF-8: {error}"))
-        })
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(Self(text.into_owned())),
+            _ => Err(Error::new(StatusCode::BAD_REQUEST, "the body is not UTF-8")),
+        }
     }
 }
 

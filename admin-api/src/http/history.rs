@@ -77,7 +77,8 @@ pub async fn list_audit(
 
 fn revision(app: &App, number: u64) -> Result<(HistoryEntry, RuleFile)> {
     let entry = app.db.read(|db| db::rules::entry(db, number))?;
-    let entry = entry.ok_or_else(|| Error::not_found(format!("there is no revision {number}")))?;
+    let entry = entry
+        .ok_or_else(|| Error::not_found(format!("there is no revision {number} on record")))?;
     Ok((entry, app.db.read(|db| db::rules::file_at(db, number))?))
 }
 

@@ -38,7 +38,7 @@ pub async fn look_up_key(
     let key = resolve(&app, &edition, wanted).await?;
     let (balances, unanswered) = match edition.rule(&key.rule) {
         Some(rule) if rule.effective_scope() == Scope::Fleet => {
-            match edition.quota_for(rule, key.fingerprint, app.db.secret) {
+            match app.quota_for(&edition, rule, key.fingerprint).await {
                 Some(quota) => {
                     (vec![shown(app.core.quota.balance(&quota, key.fingerprint).await?)], 0)
                 }

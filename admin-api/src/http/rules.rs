@@ -152,14 +152,12 @@ pub async fn delete_rule(editing: Editing, Path(name): Path<String>) -> Result<R
 #[utoipa::path(post, path = "/explain", tag = "rules", security(("viewer" = [])),
     request_body = Probe, responses((status = 200, body = Explanation)))]
 pub async fn explain_request(
-    Viewer(caller): Viewer,
+    _: Viewer,
     State(app): State<App>,
     Body(probe): Body<Probe>,
 ) -> Json<Explanation> {
-    let run = move |app: &App| {
-        let (edition, secret) = (app.rules.current(), app.db.secret);
-        explain(edition.shown_to(caller.token.role, secret), &probe, Some(secret))
-    };
+    // An explanation quotes the request but never a condition, so viewers get the true one.
+    let run = move |app: &App| explain(&app.rules.current().file, &probe, Some(app.db.secret));
     Json(app.blocking(run).await)
 }
 

@@ -42,7 +42,7 @@ pub async fn take(
     let mut spent = NO_LIMIT;
     // Work that has been done is charged even to a banned key.
     if (ban.is_none() || spend.action == SpendAction::Charge)
-        && let Some(quota) = edition.quota_for(rule, fingerprint, app.db.secret)
+        && let Some(quota) = app.quota_for(&edition, rule, fingerprint).await
     {
         spent = app.core.quota.spend(&quota, fingerprint, spend.action, take).await?;
     }

@@ -47,6 +47,7 @@ impl Edition {
     }
 
     /// The limit that a key gets when no request is at hand. None: unlimited.
+    /// The first call compiles the rule, which blocks.
     pub fn quota_for(&self, rule: &Rule, key: Fingerprint, secret: Fingerprint) -> Option<Quota> {
         let mut compiled = self.compiled.lock();
         let compile = || CompiledRule::new(rule, &self.file.settings);

@@ -29,10 +29,14 @@ use crate::{
 /// The author of revisions that come from the watched file.
 pub const FILE_AUTHOR: &str = "file";
 
+/// About a million edits of an ordinary rule.
+const HISTORY_BYTES: usize = 256 << 20;
+
 pub struct Rulebook {
     current: RwLock<Arc<Edition>>,
     /// Held from reading the rules to publishing their successor, so no edit is lost to another.
-    editing: Mutex<()>,
+    /// The value is how many more bytes of rules may be saved before the history is pruned.
+    editing: Mutex<usize>,
     watched: Mutex<Option<WatchedFile>>,
     db: Arc<Db>,
     changes: Changes,
@@ -96,7 +100,7 @@ impl Rulebook {
         {
             return Err(EditError::Watched(file.path));
         }
-        let _editing = self.editing.lock();
+        let mut until_pruning = self.editing.lock();
         let old = self.current();
         self.check_base(edit, &old.revision)?;
         let revision = Revision { number: old.revision.number + 1, ..old.revision.clone() };
@@ -109,9 +113,13 @@ impl Rulebook {
             return Ok(Saved { revision: old.revision.clone(), changed, diff });
         }
         self.store(edit, &old.file, &new, &diff)?;
-        let revision = new.revision.clone();
+        let (revision, bytes) = (new.revision.clone(), new.json_bytes());
         *self.current.write() = Arc::new(new);
         self.changes.announce();
+        *until_pruning = until_pruning.checked_sub(bytes).unwrap_or_else(|| {
+            let _reported = self.db.write(|db| db::rules::prune(db, HISTORY_BYTES));
+            HISTORY_BYTES / 4
+        });
         Ok(Saved { revision, changed, diff })
     }
 

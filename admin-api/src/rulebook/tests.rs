@@ -125,3 +125,32 @@ fn a_bad_file_stops_a_server_that_has_no_earlier_rules() {
     let error = Watching::start("rules: [{name: a}]").err().unwrap().to_string();
     assert!(error.contains("rules.yaml") && error.contains("limit"), "{error}");
 }
+
+#[test]
+fn a_restart_does_not_apply_a_file_that_was_cut_off() {
+    let mut file = Watching::start(TWO_RULES).unwrap();
+    for length in 0..TWO_RULES.len() - 1 {
+        file.write(&TWO_RULES[..length]);
+        file.watcher = Watcher::start(&file.path("rules.yaml"), &file.book).unwrap();
+        assert_eq!(file.book.current().revision.number, 1, "{:?}", &TWO_RULES[..length]);
+    }
+}
+
+#[test]
+fn pruning_keeps_the_newest_revisions_whole() {
+    let mut file = Watching::start(TWO_RULES).unwrap();
+    for limit in 10..19 {
+        let padding = " ".repeat(limit);
+        file.write(&TWO_RULES.replace("5/min", &format!("{limit}/min{padding}"))).after(1);
+    }
+    let db = &file.book.db;
+    let ninth = db.read(|db| db::rules::file_at(db, 9)).unwrap();
+    for (bytes, kept) in [(800, vec![10, 9, 8]), (0, vec![10]), (800, vec![10])] {
+        db.write(|db| db::rules::prune(db, bytes)).unwrap();
+        let page = db::Page { before: i64::MAX, limit: 50 };
+        let history = db.read(|db| db::rules::history(db, page)).unwrap();
+        assert_eq!(history.iter().map(|entry| entry.number).collect::<Vec<_>>(), kept);
+        assert_eq!(db.read(|db| db::rules::file_at(db, 9)).unwrap(), ninth);
+        assert_eq!(db.read(|db| db::rules::file_at(db, 10)).unwrap(), file.book.current().file);
+    }
+}

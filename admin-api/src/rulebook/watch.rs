@@ -2,21 +2,20 @@
 //! of a symbolic link further up, and on file systems that send no events.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use penstock_engine::rules::{self, MAX_FILE_BYTES};
+use penstock_engine::rules;
 use penstock_protocol::{
     api::WatchedFile,
     rules::{Problem, Problems, Rule, RuleFile},
 };
 
 use super::{Edit, EditError, FILE_AUTHOR, Rulebook, redact::discreet};
-use crate::{db::audit::Actor, server::now_ms};
+use crate::{cli::read_text, db::audit::Actor, server::now_ms};
 
 pub const POLL: Duration = Duration::from_millis(200);
 
@@ -30,6 +29,7 @@ pub struct Watcher {
     since: Instant,
     /// When to look at the contents, if that is still to be done.
     due: Option<Instant>,
+    /// Empty until a file has been applied in this run.
     good_text: String,
 }
 
@@ -44,13 +44,13 @@ enum Suspicion {
 }
 
 impl Watcher {
-    /// Applies the file at once. Without earlier rules to fall back on, a bad file is an error.
+    /// Looks at the file at once. Without earlier rules to fall back on, a bad file is an error.
     pub fn start(path: &Path, book: &Rulebook) -> anyhow::Result<Self> {
         let (stamp, since) = (stamp(path), Instant::now());
         let mut watcher =
             Self { path: path.into(), stamp, since, due: None, good_text: String::new() };
-        let outcome = watcher.read().and_then(|(text, file)| watcher.apply(text, file, book));
-        watcher.report(outcome, book);
+        watcher.report(Ok(()), book);
+        watcher.look(book, since);
         let error = book.watched().and_then(|file| file.error);
         if let (Some(error), None) = (error, book.current().saved_revision()) {
             anyhow::bail!("cannot use {}: {error}", path.display());
@@ -65,11 +65,14 @@ impl Watcher {
             (self.stamp, self.since, self.due) = (seen, now, Some(now));
             return;
         }
-        if self.due.take_if(|due| *due <= now).is_none() {
-            return;
+        if self.due.take_if(|due| *due <= now).is_some() {
+            self.look(book, now);
         }
+    }
+
+    fn look(&mut self, book: &Rulebook, now: Instant) {
         let read = self.read();
-        if stamp(&self.path) != seen {
+        if stamp(&self.path) != self.stamp {
             return;
         }
         let outcome = match read {
@@ -92,9 +95,8 @@ impl Watcher {
     }
 
     fn read(&self) -> Result<(String, RuleFile), EditError> {
-        let limited = File::open(&self.path).map(|file| file.take(MAX_FILE_BYTES as u64 + 1));
-        let text = limited.and_then(io::read_to_string);
-        let text = text.map_err(|error| whole_file(&format!("it cannot be read: {error}")))?;
+        let text = read_text(&self.path);
+        let text = text.map_err(|error| whole_file(&format!("it cannot be read: {error:#}")))?;
         let file = rules::parse(&text)?;
         if file.rules.is_empty() && !text.contains("[]") {
             return Err(whole_file("it has no rules; to remove them all, write `rules: []`"));
@@ -154,9 +156,17 @@ fn suspicion((old_text, old): (&str, &RuleFile), (text, new): (&str, &RuleFile))
     let last_is_shorter = new.rules.last().is_some_and(|last| {
         old.rules.iter().any(|old| old.name == last.name && lines(last) < lines(old))
     });
-    match lost_rules || last_is_shorter || old_text.starts_with(text) {
+    // After a restart there is no earlier text to show that only the last value was cut.
+    let last_may_be_cut = old_text.is_empty()
+        && !text.ends_with('\n')
+        && new
+            .rules
+            .last()
+            .is_some_and(|last| old.rules.iter().any(|old| old.name == last.name && old != last));
+    let had_line_break = old_text.is_empty() || old_text.ends_with('\n');
+    match lost_rules || last_is_shorter || last_may_be_cut || old_text.starts_with(text) {
         false => Suspicion::None,
-        true if old_text.ends_with('\n') && !text.ends_with('\n') => Suspicion::CutOff,
+        true if had_line_break && !text.ends_with('\n') => Suspicion::CutOff,
         true => Suspicion::Shorter,
     }
 }

@@ -3,10 +3,17 @@
 use std::{ops::Deref, sync::Arc};
 
 use parking_lot::Mutex;
+use penstock_protocol::{Fingerprint, quota::Quota, rules::Rule};
 use tokio::sync::watch;
 
 use crate::{
-    access::Access, bans::Bans, db::Db, loads::Loads, lookups::Lookups, quota, rulebook::Rulebook,
+    access::Access,
+    bans::Bans,
+    db::Db,
+    loads::Loads,
+    lookups::Lookups,
+    quota,
+    rulebook::{Edition, Rulebook},
     traffic::Traffic,
 };
 
@@ -50,6 +57,17 @@ impl App {
             db,
             changes,
         })))
+    }
+
+    /// [`Edition::quota_for`], off the async threads.
+    pub async fn quota_for(
+        &self,
+        edition: &Arc<Edition>,
+        rule: &Rule,
+        key: Fingerprint,
+    ) -> Option<Quota> {
+        let (edition, name) = (edition.clone(), rule.name.clone());
+        self.blocking(move |app| edition.quota_for(edition.rule(&name)?, key, app.db.secret)).await
     }
 
     /// [`blocking`], with the app.

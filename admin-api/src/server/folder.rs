@@ -57,8 +57,9 @@ impl Folder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
             other => other.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        if !saved.trim().is_empty() {
-            return Ok(saved.trim().to_owned());
+        let saved = saved.trim_start_matches('\u{feff}').trim();
+        if !saved.is_empty() {
+            return Ok(saved.to_owned());
         }
         let token = new_token();
         let save = || -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Turns proxies' cumulative reports into totals, series and sketches. No IO and no clock.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -204,20 +204,25 @@ impl Ledger {
         }
     }
 
-    /// Drops what has grown too old. The totals of a rule that `is_current` stay.
+    /// Drops what has grown too old. Totals that `/metrics` adds up must not fall, so a rule goes
+    /// from all groups at once and only unless it `is_current`, and a group only to make room.
     pub fn expire(&mut self, now_ms: u64, is_current: impl Fn(&str) -> bool) {
         self.forget_proxies(now_ms.saturating_sub(REMEMBERED_MS));
         let crowded = self.series >= MAX_SERIES * 9 / 10;
         let idle_ms = if crowded { HOUR } else { TIERS[TIERS.len() - 1].keep_ms };
+        let accounts = self.groups.values().flat_map(|group| &group.rules);
+        let recent = accounts.filter(|(_, account)| account.last_ms + idle_ms > now_ms);
+        let recent: HashSet<_> = recent.map(|(rule, _)| rule.clone()).collect();
+        let needs_room = crowded || self.groups.len() >= MAX_GROUPS;
         let dropped = &mut self.dropped_totals;
         self.groups.retain(|name, group| {
             group.requests.counts.expire(now_ms);
-            let deserted = group.requests.counts.is_empty();
+            let deserted = needs_room && group.requests.counts.is_empty();
             group.rules.retain(|rule, account| {
                 account.counts.expire(now_ms);
                 account.adaptive.expire(now_ms);
                 account.keys.expire(now_ms);
-                let keep = !deserted && (account.last_ms + idle_ms > now_ms || is_current(rule));
+                let keep = !deserted && (recent.contains(rule) || is_current(rule));
                 dropped.extend((!keep).then(|| (name.clone(), rule.to_string())));
                 keep
             });

@@ -41,7 +41,8 @@ impl Ledger {
 
     pub fn health(&self, newest: Option<&Revision>, now_ms: u64) -> FleetHealth {
         let mut health = FleetHealth::default();
-        let mut groups: BTreeMap<_, u32> = self.groups.keys().map(|name| (name, 0)).collect();
+        let charted = self.groups.iter().filter(|(_, group)| !group.requests.counts.is_empty());
+        let mut groups: BTreeMap<_, u32> = charted.map(|(name, _)| (name, 0)).collect();
         for record in self.listed(now_ms) {
             if record.is_stale(now_ms) {
                 health.stale += 1;

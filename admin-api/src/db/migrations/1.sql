@@ -2,6 +2,7 @@
 
 -- `database`: the id that revisions carry. A backup has none, and gets a new one when opened.
 -- `secret`: the key of fingerprints.
+-- `pruned`: of revisions up to this one, only what later ones build on is left.
 CREATE TABLE meta (
     name TEXT PRIMARY KEY,
     value TEXT NOT NULL
@@ -31,6 +32,7 @@ CREATE TABLE rule_versions (
     rule TEXT,
     PRIMARY KEY (name, revision)
 ) STRICT;
+CREATE INDEX rule_versions_by_revision ON rule_versions (revision);
 
 -- Hashes are SHA-256.
 CREATE TABLE tokens (

@@ -83,7 +83,7 @@ fn the_last_step_says_how_much_of_it_has_passed() {
 }
 
 #[test]
-fn storage_levels_off_and_an_abandoned_group_goes() {
+fn storage_levels_off_and_a_retired_group_leaves_only_its_totals() {
     let mut server = Server::new();
     let mut proxy = server.proxy("a", "edge");
     let mut stored_after = |days| {
@@ -100,7 +100,8 @@ fn storage_levels_off_and_an_abandoned_group_goes() {
     server.ledger.expire(server.now_ms, |_| true);
     server.save();
     let left = server.db.read(db::traffic::load).unwrap();
-    assert_eq!((left.chunks.len(), left.totals.len(), left.proxies.len()), (0, 0, 0));
+    assert_eq!((left.chunks.len(), left.totals.len(), left.proxies.len()), (0, 2, 0));
+    assert_eq!((server.requests(), server.total("x")), (45_000, 45_000));
 }
 
 #[test]

@@ -113,6 +113,10 @@ async fn secrets_reach_neither_viewers_nor_logs_nor_metrics() {
         assert!(!String::from_utf8_lossy(&bytes).contains(&viewer));
     }
 
+    let bypass = json!({"headers": [{"name": "x-bypass-token", "value": "SECRET-bypass-rotated"}]});
+    let explained = call(&server, &viewer, Method::POST, "/explain").json(&bypass).reply().await;
+    assert_eq!(explained.json::<Value>()["rules"][0]["applies"], false);
+
     let seen = view("/rules").await;
     assert!(seen.contains("fingerprint") && seen.contains("pro"), "{seen}");
     let copy = server.api(Method::PUT, "/rules").header("if-match", "*").body(seen).reply().await;

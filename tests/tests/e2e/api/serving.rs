@@ -38,6 +38,8 @@ async fn a_first_start_makes_private_tokens_and_prints_a_link_without_them() {
     let sign_in = client().post(format!("{url}/api/v1/session")).json(&json!({"token": code}));
     assert_eq!(sign_in.reply().await.success().json::<Session>().name, "admin");
     assert_eq!(client().get(format!("{url}/metrics")).bearer_auth(&code).status().await, 401);
+    let again = client().post(format!("{url}/api/v1/session")).json(&json!({"token": code}));
+    assert_eq!(again.status().await, 401);
     for name in ["", "admin.token", "proxy.token", "penstock.db", "penstock.db-wal"] {
         assert_eq!(data.join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
     }

@@ -72,6 +72,11 @@ async fn an_exported_file_cannot_undo_what_another_has_saved() {
     server.cli().feed("apply - --force", &exported).ok();
     assert_eq!(server.cli().run("export --json").json()["rules"][2]["name"], "old");
 
+    server.save_rules(SECOND).await;
+    let exported_again = server.cli().run("export").ok();
+    server.save_rules(FIRST).await;
+    server.cli().feed("apply -", &exported_again).fails(CONFLICT, "admin has saved revision 7");
+
     let other = Server::start().await;
     other.save_rules(SECOND).await;
     other.cli().feed("apply -", &exported).ok();
