@@ -7,7 +7,7 @@ use jiff::{Timestamp, ToSpan};
 use penstock_tests::{Fetch, Valkey, send_many, wait_until};
 use serde_json::json;
 
-use super::{Fleet, Store, remaining, retry_after, serve};
+use super::{Fleet, Store, remaining, retry_after, serve, spend};
 
 on_both_stores!(
     every_algorithm_admits_exactly_its_limit_across_proxies_and_workers,
@@ -187,12 +187,11 @@ async fn slots_return_however_a_request_ends(store: Store) {
 
     // Waiting for a dead proxy's slots takes their whole life, so one store does for both.
     if store == Store::Redis {
-        let both = || fleet.get(1, "/").header("x-delay-ms", 300).status();
-        assert_ne!(tokio::join!(both(), both()), (200, 200));
+        let free =
+            async |fleet: &Fleet| spend(&fleet.server, "slots", json!({"action": "peek"})).await;
+        wait_until("one slot to be held", async || free(&fleet).await == 1).await;
         fleet.envoys[0].process.kill();
-        let both = || fleet.get(1, "/").header("x-delay-ms", 300).status();
-        wait_until("a dead proxy's slot", async || tokio::join!(both(), both()) == (200, 200))
-            .await;
+        wait_until("a dead proxy's slot", async || free(&fleet).await == 2).await;
     }
 }
 

@@ -24,7 +24,8 @@ mod outages;
 mod redis;
 
 use futures_util::future::join_all;
-use penstock_tests::{Envoy, EnvoySetup, Reply, Server, Valkey, send_many, wait_until};
+use penstock_protocol::api::Spent;
+use penstock_tests::{Envoy, EnvoySetup, Fetch, Reply, Server, Valkey, send_many, wait_until};
 use reqwest::RequestBuilder;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -116,6 +117,12 @@ async fn serve(args: &[&str]) -> Server {
     let patient = ["--redis-timeout", "10s"];
     let timeout = if args.contains(&patient[0]) { &[] } else { patient.as_slice() };
     Server::setup().args(timeout).args(args).start().await
+}
+
+/// What remains after a step through the API, which no proxy's timeout can disturb.
+async fn spend(server: &Server, rule: &str, step: serde_json::Value) -> u64 {
+    let request = server.api(reqwest::Method::POST, &format!("/rules/{rule}/take")).json(&step);
+    request.reply().await.success().json::<Spent>().remaining.expect("a limit")
 }
 
 /// The `r` of the RateLimit header.
