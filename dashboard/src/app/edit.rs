@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use leptos::prelude::*;
 use penstock_protocol::{
     api::{Failure, Saved},
     rules::Diff,
@@ -68,6 +69,9 @@ pub fn save_at_once(call: Call) {
 }
 
 fn announce(saved: Saved) {
+    if let Some(session) = &mut *app().session.write() {
+        session.revision = saved.revision.clone();
+    }
     toast::saved(saved.revision);
     app().refresh();
 }

@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-const ROWS: usize = 6;
+const ROWS: usize = 5;
 
 pub fn screen() -> AnyView {
     let series = poll(Pace::Range(1), || ranged("/series"));

@@ -61,7 +61,9 @@ pub fn panel() -> AnyView {
 }
 
 fn search(found: RwSignal<Option<Result<KeyState, Failure>>>) -> AnyView {
-    let (picked, values) = (RwSignal::new(app().param("of")), RwSignal::new(Vec::<String>::new()));
+    let (picked, values) = (RwSignal::new(String::new()), RwSignal::new(Vec::<String>::new()));
+    let shown = Memo::new(|_| app().param("of"));
+    Effect::new(move || picked.set(shown.get()));
     let rule = Memo::new(move |_| {
         let rules = app().rules.get()?;
         let rule = rules.find(&picked.read()).or(rules.file.rules.first())?;

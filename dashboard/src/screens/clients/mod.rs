@@ -4,7 +4,10 @@ mod actions;
 mod lookup;
 
 use leptos::prelude::*;
-use penstock_protocol::api::{Ban, Key, KeyActivity, TopKeys};
+use penstock_protocol::{
+    api::{Ban, Key, KeyActivity, TopKeys},
+    rules::Mode,
+};
 
 use super::shared::*;
 use crate::{
@@ -90,7 +93,7 @@ pub fn ranking(top: Option<&TopKeys>, which: Columns) -> AnyView {
         let advice = format!("None to list for {}.", range_words());
         return empty("No clients", &advice, Vec::new());
     }
-    let full = which == Columns::Full;
+    let (full, rules) = (which == Columns::Full, app().rules.get());
     let columns = [
         (true, ("Client", "")),
         (which != Columns::OfRule, ("Rule", if full { "wide" } else { "w-m wide" })),
@@ -102,6 +105,12 @@ pub fn ranking(top: Option<&TopKeys>, which: Columns) -> AnyView {
     ];
     let row = |client: &KeyActivity| {
         let (key, banned) = (&client.key, client.banned_until_ms.is_some());
+        let rule = rules.as_ref().and_then(|rules| rules.find(&key.rule));
+        let tone = if rule.is_some_and(|rule| rule.mode == Mode::Shadow) {
+            "ink violet"
+        } else {
+            "ink orange"
+        };
         let tools = [
             when(full, || div("row tight wide", [actions::adjust(key, "compact quiet")])),
             actions::ban_or_unban(key, banned, "compact"),
@@ -110,8 +119,8 @@ pub fn ranking(top: Option<&TopKeys>, which: Columns) -> AnyView {
             div("row tight", [client_link(key), when(banned, || badge("red", "Banned"))]),
             div("subtle", [rule_link(&key.rule)]),
             count("", client.requests),
-            count("ink orange", client.refused),
-            meter("orange", share(client.refused, client.requests)),
+            count(tone, client.refused),
+            meter(tone, share(client.refused, client.requests)),
             text("muted", &format!("{}/s", total(client.peak_second))),
             div("row tight end", tools),
         ];

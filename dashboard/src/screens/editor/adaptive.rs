@@ -5,10 +5,10 @@ use crate::kit::*;
 
 const CONTROLLERS: [(&str, &str); 5] = [
     ("", "No: a fixed limit"),
-    ("aimd", "AIMD: cut, then recover"),
+    ("aimd", "AIMD: cut, regrow"),
     ("pid", "PID: hold a target"),
-    ("load", "Load: follow CPU and memory"),
-    ("gradient", "Gradient: follow latency"),
+    ("load", "Load: CPU, memory"),
+    ("gradient", "Gradient: latency"),
 ];
 
 /// (field, label, example).

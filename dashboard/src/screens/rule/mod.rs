@@ -73,7 +73,9 @@ pub fn screen(name: String) -> AnyView {
 
 fn missing() -> AnyView {
     let detail = "It was deleted or renamed, or it stands only in a filter's own configuration.";
-    let known = app().rules.read().is_some();
+    // Just after a save, the rules at hand are not yet the newest.
+    let newest = app().session.get().map(|session| session.revision);
+    let known = app().rules.get().map(|rules| rules.revision.clone()) == newest;
     when(known, || notice(Level::Info, "The server has no rule of this name", detail, Vec::new()))
 }
 

@@ -18,10 +18,6 @@ async fn under_a_path_prefix_a_viewer_and_file_managed_rules_are_read_only() {
     let viewer: IssuedToken = viewer.reply().await.success().json();
     let gateway = Envoy::with("rules: []").cluster(cluster("dashboard", server.address()));
     let gateway = gateway.edit_manager(|manager| {
-        manager["http_filters"]
-            .as_array_mut()
-            .unwrap()
-            .retain(|it| it["name"] == "envoy.filters.http.router");
         manager["route_config"]["virtual_hosts"][0]["routes"] = json!([{
             "match": {"prefix": "/tools/limits/"},
             "route": {"cluster": "dashboard", "prefix_rewrite": "/"},
