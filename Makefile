@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo build dist modules test lint test-install test-oldest-envoy bench bench-adaptive soak configs
+.PHONY: help demo build dist modules test lint test-install test-oldest-envoy bench bench-adaptive soak screenshots configs
 
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/rust/bin:$(PATH)
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -74,6 +74,10 @@ bench-adaptive: build ## Measure adaptive limits under overload, for about 20 mi
 soak: build ## Run the long tests of faults and memory
 	@scripts/setup tests
 	PENSTOCK_BIN=$(RELEASE) cargo test --locked -p penstock-tests --test soak -- $(ARGS)
+
+screenshots: build ## Make the dashboard's pictures in docs/images again, from the demo
+	@scripts/setup tests
+	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --example screenshots
 
 configs: modules ## Write the generated files of envoy/ again
 	cargo build $(HOST) --bins --tests
