@@ -71,18 +71,20 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
         client.get(format!("{base}/{}", n % RULES)).header("x-forwarded-for", address)
     });
     let browser = Browser::start().await;
+    browser.devtools("Performance.enable", json!({"timeDomain": "threadTicks"})).await;
     browser.devtools("Page.addScriptToEvaluateOnNewDocument", json!({"source": PROBES})).await;
     browser.open(&server.url(&format!("/#token={ADMIN_TOKEN}"))).await;
     load.wait_for_more(2 * RULES).await;
     browser.sees_element(".chart polyline").await;
 
     let rounds = options.rounds.unwrap_or(5);
-    let (size, first_chart) = cold_start(&browser, &server, rounds).await;
+    let (size, starts) = cold_start(&browser, &server, rounds).await;
+    let first_chart = medians(&starts).0;
     report.target(Target::at_most("Dashboard, compressed", size, 700.0, "kB"));
     report.target(Target::at_most("Dashboard, first chart", first_chart, 1_000.0, "ms"));
     let mut rows = vec![
-        vec!["Download, all files".to_owned(), format!("{} kB", figure(size))],
-        vec!["First chart, with an empty cache".to_owned(), format!("{} ms", figure(first_chart))],
+        vec!["Download, all files".to_owned(), format!("{} kB", figure(size)), String::new()],
+        row("First chart, with an empty cache", &starts),
     ];
     let mut slowest = 0.0;
     for (name, from, act, is_done) in ACTIONS {
@@ -90,8 +92,8 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
         for _ in 0..rounds {
             times.push(time_to_paint(&browser, from, act, is_done).await);
         }
-        slowest = median(&times).max(slowest);
-        rows.push(vec![name.to_owned(), format!("{} ms", figure(median(&times)))]);
+        slowest = medians(&times).0.max(slowest);
+        rows.push(row(name, &times));
     }
     report.target(Target::at_most(
         "Dashboard, slowest action with 1,000 rules",
@@ -105,7 +107,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
         let late = memory_after(&browser, REFRESHES - REFRESHES / 6).await;
         for (name, (megabytes, nodes)) in [("10 minutes'", early), ("an hour's", late)] {
             let held = format!("{} MB, {} DOM nodes", figure(megabytes), figure(nodes));
-            rows.push(vec![format!("Memory after {name} refreshes"), held]);
+            rows.push(vec![format!("Memory after {name} refreshes"), held, String::new()]);
         }
         report.target(Target::at_most(
             "Dashboard, memory after an hour over that after 10 minutes",
@@ -114,7 +116,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
             "×",
         ));
     }
-    report.table(&["", "Measured"], rows);
+    report.table(&["", "Measured", "CPU of the page's thread"], rows);
     report.note(format!(
         "Headless Chromium on loopback, with 1,000 rules that all see traffic. Times are medians of \
          {rounds}, and end when the frame is painted. Memory is the module's plus JavaScript's heap, \
@@ -125,30 +127,55 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// Milliseconds on the clock, and of CPU. A busy machine stretches only the first.
+type Timing = (f64, f64);
+
+fn medians(timings: &[Timing]) -> Timing {
+    let (clock, cpu): (Vec<_>, Vec<_>) = timings.iter().copied().unzip();
+    (median(&clock), median(&cpu))
+}
+
+fn row(name: &str, timings: &[Timing]) -> Vec<String> {
+    let (clock, cpu) = medians(timings);
+    vec![name.to_owned(), format!("{} ms", figure(clock)), format!("{} ms", figure(cpu))]
+}
+
+/// The milliseconds of CPU that the page's thread has spent on tasks.
+async fn cpu(browser: &Browser) -> f64 {
+    let all = browser.devtools("Performance.getMetrics", json!({})).await;
+    let mut metrics = all["metrics"].as_array().into_iter().flatten();
+    let tasks = metrics.find(|metric| metric["name"] == "TaskDuration");
+    tasks.and_then(|metric| metric["value"].as_f64()).expect("a task duration") * 1e3
+}
+
 /// The kilobytes downloaded, and the milliseconds until a chart is on the screen.
-async fn cold_start(browser: &Browser, server: &Server, rounds: u32) -> (f64, f64) {
+async fn cold_start(browser: &Browser, server: &Server, rounds: u32) -> (f64, Vec<Timing>) {
     let mut times = Vec::new();
     for _ in 0..rounds {
         browser.open("about:blank").await;
         browser.devtools("Network.clearBrowserCache", json!({})).await;
         browser.open(&server.url("/")).await;
         browser.until("a chart", async || browser.run("return 'firstChart' in window").await).await;
-        times.push(browser.run("return firstChart").await);
+        // The count starts again with each page.
+        times.push((browser.run("return firstChart").await, cpu(browser).await));
     }
     let bytes = "return performance.getEntries().filter(file => !file.name.includes('/api/'))
         .reduce((sum, file) => sum + (file.encodedBodySize ?? 0), 0)";
-    (browser.run::<f64>(bytes).await / 1e3, median(&times))
+    (browser.run::<f64>(bytes).await / 1e3, times)
 }
 
-async fn time_to_paint(browser: &Browser, from: &str, act: &str, is_done: &str) -> f64 {
+async fn time_to_paint(browser: &Browser, from: &str, act: &str, is_done: &str) -> Timing {
     browser.go("#/proxies").await;
     browser.sees("Healthy").await;
     browser.go(from).await;
     browser.sees_no("Healthy").await;
-    if from.ends_with("/edit") {
+    if from == "#/rules" {
+        browser.sees_element(".spark svg").await;
+    } else if from.ends_with("/edit") {
         browser.fill("Limit", "2/min").await;
     }
-    browser
+    let before = cpu(browser).await;
+    let clock = browser
         .run(&format!(
             "const $ = selector => document.querySelector(selector);
              const type = (selector, text) => {{
@@ -157,7 +184,8 @@ async fn time_to_paint(browser: &Browser, from: &str, act: &str, is_done: &str) 
              }};
              return painted(() => {act}, () => {is_done})"
         ))
-        .await
+        .await;
+    (clock, cpu(browser).await - before)
 }
 
 /// Megabytes and DOM nodes. The range alternates, so that each refresh redraws the chart.
