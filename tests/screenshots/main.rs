@@ -38,10 +38,10 @@ async fn main() -> Result<()> {
     browser.sees_element(".chart polyline").await;
     save(&browser, "overview", 890).await?;
 
-    browser.go("#/rules/search-trial?range=1m").await;
+    browser.go("#/rules/per-client?range=1m").await;
     browser.sees("would be refused").await;
     browser.sees_element(".chart polyline").await;
-    save(&browser, "rule", 1_000).await?;
+    save(&browser, "rule", 1_030).await?;
 
     browser.prefer("dark").await;
     browser.go("#/clients?range=1m").await;

@@ -48,7 +48,8 @@ async fn an_abusive_client_is_spotted_banned_and_unbanned_and_markup_stays_text(
     wait_until_equal(429, keyed).await;
     browser.go("#/rules/keys").await;
     browser.sees("1 client").await;
-    assert_eq!(browser.text().await.matches(MARKUP).count(), 3, "description, tuner and ranking");
+    // In the description, the tuner and the ranking.
+    wait_until_equal(3, async || browser.text().await.matches(MARKUP).count()).await;
     assert_eq!(browser.count("#injected, main b").await, 0);
 
     browser.click("Clients").await;

@@ -34,9 +34,9 @@ fn traffic(envoy: &Envoy) -> Load {
 }
 
 async fn comes_to_answer(envoy: &Envoy, address: &str, status: u16) {
-    let request =
-        async || envoy.get("/api/items").header("x-forwarded-for", address).status().await;
-    wait_until_equal(status, request).await;
+    let request = |_| envoy.get("/api/items").header("x-forwarded-for", address);
+    let what = format!("{address} to get {status}");
+    wait_until(&what, async || send_many(50, 4, request).await.of(status) > 0).await;
 }
 
 async fn assert_sound(browser: &Browser) {
