@@ -206,7 +206,8 @@ async fn memory_after(browser: &Browser, refreshes: u32) -> (f64, f64) {
     for _ in 0..refreshes / 60 {
         browser.run::<Value>(A_MINUTE).await;
     }
-    browser.sees_element(".spark svg").await;
+    browser.go("#/?range=1h").await;
+    browser.sees_element("td .mono").await;
     browser.devtools("HeapProfiler.collectGarbage", json!({})).await;
     let number = |value: &Value| value.as_f64().expect("a number");
     let script = number(&browser.devtools("Runtime.getHeapUsage", json!({})).await["usedSize"]);
