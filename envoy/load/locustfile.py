@@ -12,7 +12,6 @@ from argparse import ArgumentParser, Namespace
 from http import HTTPStatus
 
 from locust import HttpUser, events, task
-from locust.env import Environment
 
 key_numbers = itertools.count(1)
 
@@ -27,9 +26,8 @@ events.init_command_line_parser.add_listener(add_arguments)
 
 
 class Client(HttpUser):
-    def __init__(self, environment: Environment) -> None:
-        super().__init__(environment)
-        self.options: Namespace = environment.parsed_options or Namespace()
+    def on_start(self) -> None:
+        self.options: Namespace = self.environment.parsed_options or Namespace()
         self.client.headers[self.options.key_header] = f"key-{next(key_numbers)}"
 
     def wait_time(self) -> float:
