@@ -102,9 +102,12 @@ proptest! {
         for (gap, cost) in traffic {
             now += quota.period * gap / 1_000;
             let take = Take { cost: cost_of(&quota, cost), max_delay: 3 * quota.period, ..Take::default() };
+            let whole_wait = stored.step(now, Step::Peek(take.cost)).wait;
             let answer = stored.step(now, Step::Take(take));
-            prop_assert_eq!(answer.verdict == Verdict::Granted, answer.wait <= take.max_delay);
-            if answer.verdict == Verdict::Granted {
+            prop_assert_eq!(answer.verdict == Verdict::Granted, whole_wait <= take.max_delay);
+            if answer.verdict != Verdict::Granted {
+                prop_assert_eq!(answer.wait, whole_wait - take.max_delay);
+            } else {
                 turns.push((now + answer.wait, take.cost));
             }
         }
