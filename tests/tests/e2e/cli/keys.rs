@@ -34,10 +34,13 @@ async fn an_address_is_looked_up_reset_banned_and_unbanned() {
     assert!(server.cli().run("lookup login 192.0.2.7").ok().contains("scraping"));
 
     server.cli().run("unban login 192.0.2.7").ok();
+    // Waiting for the ban may have used up the tokens, so they are given back.
+    wait_until_equal(false, is_banned).await;
+    server.cli().run("reset login 192.0.2.7").ok();
     wait_until_equal(200, async || login(&envoy, "192.0.2.7").await).await;
     assert_eq!(server.cli().run("bans").ok(), "No bans.\n");
     let audit = server.cli().run("audit --json").json();
-    assert_eq!([0, 1, 2].map(|n| &audit[n]["action"]), ["unban", "ban", "reset"]);
+    assert_eq!([0, 1, 2, 3].map(|n| &audit[n]["action"]), ["reset", "unban", "ban", "reset"]);
 
     server.cli().run("ban nologin 192.0.2.7").fails(NOT_FOUND, "nologin");
     server.cli().run("ban login 192.0.2").fails(INVALID, "address");
