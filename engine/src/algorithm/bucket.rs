@@ -10,7 +10,7 @@ use super::{
     window::Window,
 };
 use crate::{
-    time::Micros,
+    time::{Micros, SECOND},
     varint::{put, take},
 };
 
@@ -98,8 +98,14 @@ impl Bucket {
             }
             Usage::Window(window) => {
                 put(out, window.used);
-                put(out, window.previous << 1 | u64::from(window.has_queue));
-                put(out, self.expires.wrapping_sub(window.end));
+                // A window nearly always expires whole seconds after its end, which are shorter to write.
+                let past_end = self.expires.wrapping_sub(window.end);
+                let in_seconds = past_end.is_multiple_of(SECOND);
+                put(
+                    out,
+                    window.previous << 2 | u64::from(in_seconds) << 1 | u64::from(window.has_queue),
+                );
+                put(out, if in_seconds { past_end / SECOND } else { past_end });
             }
             Usage::Log(log) => {
                 let mut later = self.expires;
@@ -131,9 +137,10 @@ impl Bucket {
             Usage::Tokens(tokens) => *tokens = Tokens { used: take(rest)?, carry: take(rest)? },
             Usage::Window(window) => {
                 let (used, previous) = (take(rest)?, take(rest)?);
-                let end = expires.wrapping_sub(take(rest)?);
+                let unit = if previous & 2 == 0 { 1 } else { SECOND };
+                let end = expires.wrapping_sub(take(rest)?.wrapping_mul(unit));
                 *window =
-                    Window { used, previous: previous >> 1, end, has_queue: previous & 1 == 1 };
+                    Window { used, previous: previous >> 2, end, has_queue: previous & 1 == 1 };
             }
             Usage::Log(log) => {
                 log.0.reserve(rest.len() / 2 + 1);

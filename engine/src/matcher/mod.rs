@@ -61,6 +61,7 @@ pub enum Field {
 }
 
 impl Condition {
+    #[cold]
     pub fn new(spec: &Match) -> Self {
         let mut tests = Vec::new();
         if !spec.methods.is_empty() {

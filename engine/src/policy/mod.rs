@@ -76,6 +76,7 @@ pub struct Demand {
 
 impl Policy {
     /// `file` has passed [`crate::rules::check`].
+    #[cold]
     pub fn compile(file: &RuleFile, group: &str) -> Self {
         let applies = |rule: &&Rule| rule.mode != Mode::Off && rule.applies_to(group);
         let mut rules: Vec<&Rule> = file.rules.iter().filter(applies).collect();
@@ -131,6 +132,7 @@ impl Policy {
 }
 
 impl CompiledRule {
+    #[cold]
     pub fn new(rule: &Rule, settings: &Settings) -> Self {
         let (tiers, overrides) = Overrides::compile(rule, settings);
         Self {

@@ -184,7 +184,8 @@ impl Table {
         let address = page.address();
         let forgotten = page.put(entry, if address.is_list { LIST_BUDGET } else { COUNTER_BUDGET });
         let key = self.key(address.page, address.is_list);
-        let is_stored = shared.compare_and_swap(&key, page.bytes(), page.version());
+        let version = page.version();
+        let is_stored = shared.compare_and_swap(&key, page.padded(), version);
         if is_stored {
             self.forgotten += forgotten;
         }

@@ -1,6 +1,7 @@
 //! The bytes of one page, changed in place.
 //!
-//! A page is the time of its latest write, then its slots, oldest first. A slot is its id (48 bits)
+//! A page is the time of its latest write and its length, then its slots, oldest first, then padding.
+//! A slot is its id (48 bits)
 //! with its payload's length (16), its expiry (56) with its rank (8), its rule's tag (16), and the
 //! payload. Numbers are little-endian.
 
@@ -9,8 +10,14 @@ use std::ops::Range;
 use super::{Address, Budget, eviction};
 use crate::time::Micros;
 
-const PAGE_HEAD: usize = 8;
+const PAGE_HEAD: usize = 10;
 const SLOT_HEAD: usize = 18;
+
+/// A page that grew a slot at a time would pass through twenty of the size classes of Envoy's
+/// allocator, and leave half as much again stranded in them. So it takes a few long steps, the
+/// first to what it is likely to need at `max_keys`. Each size leaves a byte for a C++ string's NUL.
+const LARGEST_UNPADDED: usize = 127;
+const PADDED_SIZES: [usize; 3] = [895, 1_151, 1_535];
 
 /// A page as it was read, for one address.
 pub struct Page {
@@ -65,7 +72,8 @@ pub(super) struct Slot {
 impl Page {
     pub(super) fn new(address: Address, stored: Option<(Vec<u8>, u32)>, now: Micros) -> Self {
         let (bytes, version) = stored.unzip();
-        let bytes = bytes.unwrap_or_default();
+        let mut bytes = bytes.unwrap_or_default();
+        bytes.truncate(length_of(&bytes));
         // A worker that read the clock and then stalled must not reopen a window that another has
         // already seen end, so time never runs backwards on a page.
         let now = now.max(bytes.first_chunk().map_or(0, |time| u64::from_le_bytes(*time)));
@@ -92,17 +100,27 @@ impl Page {
         self.version
     }
 
-    pub(super) fn bytes(&self) -> &[u8] {
+    /// The bytes to store.
+    pub(super) fn padded(&mut self) -> &[u8] {
+        let length = self.bytes.len();
+        if let Some(head) = self.bytes.first_chunk_mut::<PAGE_HEAD>() {
+            head[8..].copy_from_slice(&(length as u16).to_le_bytes());
+        }
+        if length > LARGEST_UNPADDED
+            && let Some(size) = PADDED_SIZES.into_iter().find(|size| *size >= length)
+        {
+            self.bytes.resize(size, 0);
+        }
         &self.bytes
     }
 
     /// Returns how many live entries had to go to make room. The new one may be among them.
     pub(super) fn put(&mut self, entry: Option<Entry>, budget: Budget) -> u64 {
-        match self.bytes.first_chunk_mut() {
-            Some(time) => *time = self.now.to_le_bytes(),
-            None => self.bytes = self.now.to_le_bytes().to_vec(),
+        let end = self.bytes.len().max(PAGE_HEAD);
+        self.bytes.resize(end, 0);
+        if let Some(time) = self.bytes.first_chunk_mut() {
+            *time = self.now.to_le_bytes();
         }
-        let end = self.bytes.len();
         let old = self.slot.take().map_or(end..end, |slot| slot.span);
         let Some((entry, length)) =
             entry.and_then(|entry| Some((entry, u16::try_from(entry.payload.len()).ok()?)))
@@ -161,6 +179,11 @@ impl Page {
         }
         forgotten
     }
+}
+
+pub(super) fn length_of(page: &[u8]) -> usize {
+    page.first_chunk::<PAGE_HEAD>()
+        .map_or(0, |[.., low, high]| u16::from_le_bytes([*low, *high]).into())
 }
 
 pub(super) fn slots(page: &[u8]) -> impl Iterator<Item = Slot> + Clone {

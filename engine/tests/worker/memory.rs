@@ -88,14 +88,14 @@ fn max_keys_fit_and_memory_then_levels_off() {
         world.advance(SETTLE);
         assert_eq!(world.stats.get("penstock.forgotten_keys"), None);
         assert!(
-            proxy.memory.bytes() <= 33 * MAX_KEYS,
+            proxy.memory.bytes() <= 42 * MAX_KEYS,
             "{algorithm}: {} bytes",
             proxy.memory.bytes()
         );
         for _ in 0..10 {
             send(&mut world, 3 * MAX_KEYS);
             world.jump(40 * SECOND);
-            assert!(proxy.memory.bytes() <= 2 * 33 * MAX_KEYS);
+            assert!(proxy.memory.bytes() <= 65 * MAX_KEYS);
         }
         assert_eq!(proxy.memory.keys(), MAX_KEYS / 24 + 1, "the pages and the control record");
         assert_eq!(world.stats.len(), 3);

@@ -53,8 +53,8 @@ const ROUTES: &[&str] = &[
 
 const COMMANDS: &[&str] = &[
     "check {n}.yaml",
-    "apply {n}.yaml --dry-run",
-    "apply {n}.yaml",
+    "apply {n}.yaml --force --dry-run",
+    "apply {n}.yaml --force",
     "export",
     "history",
     "rollback",

@@ -153,6 +153,7 @@ fn whole_file(report: &mut Report, file: &RuleFile) {
     });
 }
 
+#[cold]
 fn one_rule(report: &mut Report, rule: &Rule) {
     name(report, &"name", &rule.name);
     if rule.description.len() > MAX_DESCRIPTION {

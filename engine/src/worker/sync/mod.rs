@@ -65,6 +65,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
+    #[cold]
     pub(super) fn on_sync_result(&mut self, result: CallResult, now: Micros) {
         let Some((sent, sent_at)) = self.link.in_flight.take() else { return };
         let reply = match result.message(Reply::from_json) {

@@ -24,6 +24,7 @@ const LONGEST_REASON: usize = 1_000;
 
 impl<H: Host> Worker<H> {
     /// Returns whether the other workers have something to take up.
+    #[cold]
     pub(super) fn publish(&mut self, reply: Reply, sent_at: Micros, now: Micros) -> bool {
         self.publish_loads(&reply.loads, now);
         // A server without rules, as after losing its data, takes none away.

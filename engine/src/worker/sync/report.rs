@@ -16,6 +16,7 @@ const SHORTEST_KEY_SPAN: Micros = 900 * MILLISECOND;
 const MOST_KEYS_PER_RULE: usize = 100;
 
 impl<H: Host> Worker<H> {
+    #[cold]
     pub(super) fn report(&mut self, now: Micros) -> Report {
         let total = self.fold_ledger();
         let mut sequence = 0;
@@ -54,6 +55,7 @@ impl<H: Host> Worker<H> {
     }
 
     /// Within the server's budget, every rule's first key goes before any rule's second.
+    #[cold]
     fn heaviest_keys(&mut self, now: Micros) -> (BTreeMap<String, Vec<KeyCounts>>, Micros) {
         let mut reported = BTreeMap::<String, Vec<KeyCounts>>::new();
         let since = *self.link.keys_taken_at.get_or_insert(self.control.answered_at);
