@@ -117,6 +117,7 @@ impl Key {
         Ok(combinations)
     }
 
+    #[inline(never)]
     pub fn typed(
         parts: &[KeyPart],
         settings: &Settings,
@@ -154,6 +155,7 @@ impl Key {
     }
 
     /// Unless `in_full`, a value that may be secret shows only its last four characters.
+    #[inline(never)]
     pub fn label(&self, in_full: bool) -> String {
         if self.0.is_empty() {
             return "(all requests)".to_owned();

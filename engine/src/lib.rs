@@ -14,6 +14,8 @@
     )
 )]
 
+// Much that runs rarely is marked `#[cold]`, which keeps it from being inlined into a larger filter.
+
 pub mod adaptive;
 pub mod algorithm;
 pub mod explain;

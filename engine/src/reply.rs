@@ -175,6 +175,7 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
     })
 }
 
+#[inline(never)]
 fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) -> Vec<u8> {
     #[derive(Serialize)]
     struct Problem<'a> {

@@ -77,6 +77,7 @@ where
 }
 
 /// As [`update`], on plain bytes. `change` returns the new value, if any.
+#[cold]
 pub fn update_bytes<R>(
     shared: &impl SharedData,
     key: &Key,

@@ -3,6 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
+    mem,
     rc::Rc,
     time::Duration,
 };
@@ -74,7 +75,8 @@ impl Root {
     }
 
     /// Gives the worker an event, and carries out what follows from it.
-    fn handle(&mut self, event: impl FnOnce(&mut Worker)) {
+    #[inline(never)]
+    fn handle(&mut self, event: &mut dyn FnMut(&mut Worker)) {
         let Some(limiter) = self.limiter.clone() else { return };
         limiter.with(|worker| {
             event(worker);
@@ -153,12 +155,12 @@ impl RootContext for Root {
     }
 
     fn on_tick(&mut self) {
-        self.handle(Worker::on_tick);
+        self.handle(&mut Worker::on_tick);
     }
 
     fn on_queue_ready(&mut self, queue: u32) {
         abi::clear_signal(queue);
-        self.handle(Worker::on_wake);
+        self.handle(&mut Worker::on_wake);
     }
 
     fn get_type(&self) -> Option<ContextType> {
@@ -180,21 +182,24 @@ impl Context for Root {
             return;
         };
         let status = abi::header(MapType::HttpCallResponseHeaders, ":status");
-        let result = match status.and_then(|status| String::from_utf8(status).ok()?.parse().ok()) {
-            None => CallResult::NoReply,
-            Some(_) if size > kind.largest_reply() => CallResult::TooLarge,
-            Some(status) => CallResult::Reply {
-                status,
-                body: abi::buffer(BufferType::HttpCallResponseBody, size).unwrap_or_default(),
-            },
-        };
-        self.handle(|worker| worker.on_call_result(kind, result));
+        let mut result =
+            match status.and_then(|status| String::from_utf8(status).ok()?.parse().ok()) {
+                None => CallResult::NoReply,
+                Some(_) if size > kind.largest_reply() => CallResult::TooLarge,
+                Some(status) => CallResult::Reply {
+                    status,
+                    body: abi::buffer(BufferType::HttpCallResponseBody, size).unwrap_or_default(),
+                },
+            };
+        self.handle(&mut |worker| {
+            worker.on_call_result(kind, mem::replace(&mut result, CallResult::NoReply))
+        });
     }
 }
 
 impl Drop for Root {
     fn drop(&mut self) {
-        self.handle(Worker::on_shutdown);
+        self.handle(&mut Worker::on_shutdown);
     }
 }
 

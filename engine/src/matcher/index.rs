@@ -56,6 +56,7 @@ type Entries = Vec<(Shape, u64)>;
 
 impl Index {
     /// Each condition comes with the number by which to report it.
+    #[cold]
     pub fn new<'a>(conditions: impl Iterator<Item = (u32, &'a Match)> + Clone) -> Self {
         let mut index = Self::default();
         if conditions.clone().nth(FEW).is_none() {
@@ -174,6 +175,7 @@ impl Shape {
 }
 
 /// Each field under which a condition could be filed, the cheapest to look up first.
+#[cold]
 fn ways_in(spec: &Match) -> impl Iterator<Item = Entries> {
     let texts = |shape: Shape, texts: &[String]| -> Entries {
         texts.iter().map(|text| shape.clone().entry(text.as_bytes())).collect()

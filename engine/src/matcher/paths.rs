@@ -14,6 +14,7 @@ pub struct Paths {
 }
 
 impl Paths {
+    #[cold]
     pub fn new(patterns: &[String]) -> Self {
         let (globs, literals): (Vec<_>, Vec<_>) =
             patterns.iter().map(|pattern| normal(pattern)).partition(|path| path.contains(&b'*'));

@@ -38,6 +38,7 @@ struct Entry {
 }
 
 impl Overrides {
+    #[cold]
     pub fn compile(rule: &Rule, settings: &Settings) -> (Vec<Tier>, Self) {
         let editions = Editions::new(rule);
         let mut tiers = Vec::new();

@@ -46,6 +46,7 @@ pub fn quota_of(rule: &Rule, limit: Limit, burst: Option<u64>) -> Option<Quota> 
     quota_in_edition(rule, limit, burst, Editions::new(rule).shared)
 }
 
+#[cold]
 pub(super) fn quota_in_edition(
     rule: &Rule,
     limit: Limit,
@@ -130,6 +131,7 @@ fn numbers(limit: Limit, burst: Option<u64>) -> Option<(u64, Micros, Option<u64>
     }
 }
 
+#[cold]
 fn hash(value: &impl serde::Serialize) -> u64 {
     SipHasher13::new().hash(&serde_json::to_vec(value).unwrap_or_default())
 }

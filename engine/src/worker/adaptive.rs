@@ -24,6 +24,7 @@ use crate::{adaptive::Monitor, compact, policy::Policy, reply::Cause, time::Micr
 pub struct Monitors(BTreeMap<usize, Rc<RefCell<Monitor>>>);
 
 impl Monitors {
+    #[cold]
     pub fn new(policy: &Policy, group: &str, earlier: &Self) -> Self {
         let by_key =
             |kept: &'_ Rc<RefCell<Monitor>>| Some((kept.try_borrow().ok()?.key(), kept.clone()));
@@ -126,6 +127,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
+    #[cold]
     pub(super) fn adapt_on_tick(&mut self, now: Micros) {
         let wall = now.saturating_add_signed(self.control.wall.offset);
         for (position, mut monitor) in self.rules.monitors.all() {
@@ -141,6 +143,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
+    #[cold]
     pub(super) fn publish_loads(&self, loads: &BTreeMap<String, Load>, now: Micros) {
         for (_, monitor) in self.rules.monitors.all() {
             if let Some(load) = monitor.source().and_then(|source| loads.get(source)) {
@@ -149,6 +152,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
+    #[cold]
     pub(super) fn adaptive_statuses(&self, now: Micros) -> BTreeMap<String, AdaptiveStatus> {
         let statuses = self.rules.monitors.all().filter_map(|(position, monitor)| {
             let rule = self.rules.policy.rules.get(position)?;

@@ -49,11 +49,13 @@ impl<H: Host> Worker<H> {
         self.namespace.key(kind, 0)
     }
 
+    #[cold]
     pub(super) fn change_control(&self, change: &mut dyn FnMut(&mut Control)) {
         shared::update(&self.host, &self.record(Kind::Control), change);
     }
 
     /// Takes up whatever has been published since the last look.
+    #[cold]
     pub(super) fn follow_control(&mut self, now: Micros) {
         if !self.has_started {
             self.start(now);
@@ -78,6 +80,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
+    #[cold]
     pub(super) fn follow_wall_clock(&mut self, now: Micros) {
         let Some(offset) = self.read_wall_offset() else { return };
         let has_stepped = |control: &Control| offset.abs_diff(control.wall.offset) > CLOCK_STEP;
@@ -90,6 +93,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
+    #[cold]
     pub(super) fn compile(&self, json: &[u8]) -> Result<Policy, String> {
         let text = str::from_utf8(json).map_err(|error| error.to_string())?;
         let file = rules::parse(text).map_err(|problems| problems.to_string())?;
@@ -101,6 +105,7 @@ impl<H: Host> Worker<H> {
         self.refusals.clear();
     }
 
+    #[cold]
     fn start(&mut self, now: Micros) {
         self.has_started = true;
         let (boot, table_secret) = (self.host.random() as u64 | 1, self.host.random());
@@ -124,6 +129,7 @@ impl<H: Host> Worker<H> {
         (after.saturating_sub(before) < MILLISECOND).then(|| wall.wrapping_sub(after).cast_signed())
     }
 
+    #[cold]
     fn load_published_rules(&mut self) {
         let Some((json, _)) = self.host.get(&self.record(Kind::Rules)) else { return };
         match self.compile(&json) {

@@ -1,6 +1,7 @@
 //! The filter's logic on virtual time: real workers over shared data in memory.
 
 mod arithmetic;
+mod bad_replies;
 mod clients;
 mod costs;
 mod edits;

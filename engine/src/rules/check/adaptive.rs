@@ -7,6 +7,7 @@ use super::{Report, name};
 const LATENCY: [&str; 3] = ["latency_mean", "latency_p95", "latency_p99"];
 const LOAD: [&str; 2] = ["cpu", "memory"];
 
+#[cold]
 pub(super) fn check(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
     if rule.effective_scope() == Scope::Fleet {
         note!(report, "", "each proxy adapts alone: use `scope: proxy`, or remove `adaptive`");

@@ -31,6 +31,7 @@ const MAX_DESCRIPTION: usize = 4_096;
 const MAX_KEY_PARTS: usize = 8;
 
 /// The problems of a rule file, without lines. None means that a filter will accept it.
+#[cold]
 pub fn check(file: &RuleFile) -> Vec<Problem> {
     Report::on(|report| whole_file(report, file))
 }
@@ -40,6 +41,7 @@ pub fn check_rule(rule: &Rule) -> Vec<Problem> {
     Report::on(|report| one_rule(report, rule))
 }
 
+#[cold]
 pub fn check_config(config: &FilterConfig) -> Vec<Problem> {
     Report::on(|report| {
         name(report, &"group", &config.group);

@@ -6,6 +6,7 @@ use penstock_protocol::rules::{KeyPart, Rule, Settings, quoted};
 use super::{Report, limits, matching};
 use crate::key::{Key, KeyError, KeyHash};
 
+#[cold]
 pub(super) fn check(report: &mut Report, rule: &Rule) {
     let mut keys = HashSet::<_, FixedState>::default();
     let mut fingerprints = HashSet::<_, FixedState>::default();

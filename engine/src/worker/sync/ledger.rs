@@ -36,6 +36,7 @@ pub struct Entry {
 pub type RuleKeys = Vec<(String, Vec<HeavyKey>)>;
 
 impl<H: Host> Worker<H> {
+    #[cold]
     pub(in crate::worker) fn post(&mut self, entry: &Entry, keys: &RuleKeys) {
         if *entry != Entry::default()
             && self.append(Kind::Ledger, entry, usize::MAX) > 2 * self.link.folded_size + SLACK
@@ -48,6 +49,7 @@ impl<H: Host> Worker<H> {
     }
 
     /// Returns the sum, with each rule's name once.
+    #[cold]
     pub(super) fn fold_ledger(&mut self) -> Entry {
         let key = self.record(Kind::Ledger);
         let (read, _) = self.host.get(&key).unwrap_or_default();
@@ -69,6 +71,7 @@ impl<H: Host> Worker<H> {
     }
 
     /// Takes the keys that the workers have left since the last time.
+    #[cold]
     pub(super) fn take_keys(&self) -> RuleKeys {
         let take = |bytes: &[u8]| ((!bytes.is_empty()).then(Vec::new), bytes.to_vec());
         let bytes = shared::update_bytes(&self.host, &self.record(Kind::HeavyKeys), take)
@@ -93,6 +96,7 @@ fn entries<T: DeserializeOwned>(mut bytes: &[u8]) -> impl Iterator<Item = T> {
     })
 }
 
+#[cold]
 fn sum(entries: impl Iterator<Item = Entry>) -> Entry {
     let mut total = Entry::default();
     let mut decisions = BTreeMap::<String, Counts>::new();

@@ -96,6 +96,7 @@ impl<H: Host> Worker<H> {
         self.send_report(done);
     }
 
+    #[cold]
     fn send_report(&mut self, now: Micros) {
         if self.link.in_flight.is_some() || now < self.link.next_call {
             return;
@@ -113,6 +114,7 @@ impl<H: Host> Worker<H> {
         self.link.in_flight = Some((report.decisions, now));
     }
 
+    #[cold]
     fn note_sync_failure(&mut self, trouble: String, now: Micros) {
         let link = &mut self.link;
         let delay = (FIRST_RETRY << link.failures.min(10)).min(SLOWEST_RETRY);

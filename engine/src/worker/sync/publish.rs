@@ -69,6 +69,7 @@ impl<H: Host> Worker<H> {
         is_first || has_rules || has_bans || !reply.resets.is_empty()
     }
 
+    #[cold]
     fn publish_rules(&mut self, revision: Revision, json: &[u8]) -> Result<Revision, Rejection> {
         match self.compile(json) {
             Ok(policy) => {
@@ -95,6 +96,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
+    #[cold]
     fn publish_bans(&self, listed: Vec<Ban>, secret: Fingerprint, now: Micros) {
         let bans = listed.into_iter().map(|Ban { target, remaining_ms }| {
             (
