@@ -34,6 +34,7 @@ impl Browser {
             "--disable-background-networking",
             "--disable-component-update",
             "--disable-sync",
+            "--disable-ipc-flooding-protection",
             "--disable-dev-shm-usage",
             "--hide-scrollbars",
         ];
