@@ -1,6 +1,6 @@
 //! One limit of a rule, ready to be applied.
 
-use std::{cell::Cell, collections::BTreeSet};
+use std::cell::Cell;
 
 use penstock_protocol::{
     quota::{Calendar, Quota},
@@ -106,12 +106,11 @@ impl Editions {
         // No `match` can take a key from its own override if the keys' overrides come first.
         let are_keys_apart = rule.overrides.is_sorted_by_key(|entry| entry.when.is_some());
         let sharing = rule.overrides.iter().filter(|entry| entry.when.is_some() || !are_keys_apart);
-        let others: BTreeSet<_> =
-            compact::collect(sharing.filter_map(|entry| numbers(entry.limit, entry.burst)));
-        Self {
-            shared: hash(&(numbers(rule.limit, rule.burst), others, &rule.timezone)) as u16,
-            are_keys_apart,
-        }
+        let mut others: Vec<_> =
+            sharing.filter_map(|entry| numbers(entry.limit, entry.burst)).collect();
+        compact::sort_by(&mut others, Ord::cmp);
+        others.dedup();
+        Self { shared: edition(rule, rule.limit, rule.burst, &others), are_keys_apart }
     }
 
     pub fn is_apart(&self, entry: &Override) -> bool {
@@ -119,11 +118,19 @@ impl Editions {
     }
 
     pub fn apart(rule: &Rule, limit: Limit, burst: Option<u64>) -> u16 {
-        hash(&(numbers(limit, burst), &rule.timezone)) as u16
+        edition(rule, limit, burst, &[])
     }
 }
 
-fn numbers(limit: Limit, burst: Option<u64>) -> Option<(u64, Micros, Option<u64>)> {
+/// A limit's count, period and burst.
+type Numbers = (u64, Micros, Option<u64>);
+
+#[cold]
+fn edition(rule: &Rule, limit: Limit, burst: Option<u64>, others: &[Numbers]) -> u16 {
+    hash(&(numbers(limit, burst), others, &rule.timezone)) as u16
+}
+
+fn numbers(limit: Limit, burst: Option<u64>) -> Option<Numbers> {
     match limit {
         Limit::Rate { count, period } => Some((count, period.nominal().as_micros(), burst)),
         Limit::Count(count) => Some((count, 0, burst)),
