@@ -21,32 +21,34 @@ use crate::{adaptive::Monitor, compact, policy::Policy, reply::Cause, time::Micr
 /// The monitors of a policy's adaptive rules, by the rule's position. Revisions share a rule's
 /// monitor, so that requests in flight across an edit are still counted.
 #[derive(Default)]
-pub struct Monitors(BTreeMap<usize, Rc<RefCell<Monitor>>>);
+pub struct Monitors(Vec<(usize, Rc<RefCell<Monitor>>)>);
 
 impl Monitors {
     #[cold]
     pub fn new(policy: &Policy, group: &str, earlier: &Self) -> Self {
-        let by_key =
-            |kept: &'_ Rc<RefCell<Monitor>>| Some((kept.try_borrow().ok()?.key(), kept.clone()));
-        let mut earlier: BTreeMap<_, _> = compact::collect(earlier.0.values().filter_map(by_key));
+        let key_of = |monitor: &RefCell<Monitor>| monitor.try_borrow().ok().map(|kept| kept.key());
+        let mut earlier: Vec<_> = earlier.0.iter().map(|(_, kept)| (key_of(kept), kept)).collect();
+        compact::sort_by(&mut earlier, |one, other| one.0.cmp(&other.0));
         let monitors = policy.rules.iter().enumerate().filter_map(|(position, rule)| {
             let new = Monitor::new(&rule.name, group, *rule.adaptive.clone()?);
-            let Some(kept) = earlier.remove(&new.key()) else {
+            let found = earlier.binary_search_by_key(&Some(new.key()), |(key, _)| *key);
+            let Some(&(_, kept)) = found.ok().and_then(|found| earlier.get(found)) else {
                 return Some((position, Rc::new(RefCell::new(new))));
             };
             kept.try_borrow_mut().ok()?.retune(new);
-            Some((position, kept))
+            Some((position, kept.clone()))
         });
-        Self(compact::collect(monitors))
+        Self(monitors.collect())
     }
 
     #[inline]
     fn get(&self, rule: usize) -> Option<RefMut<'_, Monitor>> {
-        self.0.get(&rule)?.try_borrow_mut().ok()
+        let found = self.0.binary_search_by_key(&rule, |(position, _)| *position).ok()?;
+        self.0.get(found)?.1.try_borrow_mut().ok()
     }
 
     fn all(&self) -> impl Iterator<Item = (usize, RefMut<'_, Monitor>)> {
-        self.0.keys().filter_map(|&rule| Some((rule, self.get(rule)?)))
+        self.0.iter().filter_map(|(rule, monitor)| Some((*rule, monitor.try_borrow_mut().ok()?)))
     }
 
     /// Each adaptive rule that a request matched, with its charges.
