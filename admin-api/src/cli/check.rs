@@ -5,13 +5,8 @@ use std::{
 };
 
 use anyhow::Context;
-use penstock_engine::rules::{
-    MAX_FILE_BYTES, MAX_PROBLEMS, describe, is_filter_config, parse, parse_config,
-};
-use penstock_protocol::{
-    config::FilterConfig,
-    rules::{Mode, Problem, Problems, RuleSentence},
-};
+use penstock_engine::rules::{MAX_FILE_BYTES, MAX_PROBLEMS, describe, parse_either};
+use penstock_protocol::rules::{Mode, Problem, Problems, RuleSentence};
 use serde::Serialize;
 
 use super::{
@@ -71,14 +66,6 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
         return Err(Exit::Invalid.because(message));
     }
     Ok(text.into_owned())
-}
-
-/// Reads a filter configuration, or a rule file as one with every other field at its default.
-pub fn parse_either(text: &str) -> Result<FilterConfig, Problems> {
-    match parse(text) {
-        Err(_) if is_filter_config(text) => parse_config(text),
-        read => read.map(|file| FilterConfig { file, ..FilterConfig::default() }),
-    }
 }
 
 /// One to a line, in the form that editors and CI systems turn into links.

@@ -1,6 +1,6 @@
 use std::{net::IpAddr, path::PathBuf};
 
-use penstock_engine::explain::explain;
+use penstock_engine::{explain::explain, rules::parse_either};
 use penstock_protocol::{
     explain::{Explanation, Header, KeyExplanation, Probe, Reply, RuleExplanation},
     rules::Mode,
@@ -8,7 +8,7 @@ use penstock_protocol::{
 
 use super::{
     Exit,
-    check::{parse_either, read_text, show_problems},
+    check::{read_text, show_problems},
     client::Connection,
     terminal::{FAINT, Output, STRONG, Safe, SafeLines, styled},
 };

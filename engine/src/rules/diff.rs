@@ -1,12 +1,11 @@
 //! What an edit changes, and which counts it restarts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 
-use penstock_protocol::{
-    document::{Document, Kind, Node},
-    rules::{Diff, FieldChange, Rule, RuleChange, RuleFile, RuleSentence},
-};
+use foldhash::fast::FixedState;
+use penstock_protocol::rules::{Diff, FieldChange, Rule, RuleChange, RuleFile, RuleSentence};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::{describe, write::on_one_line};
 
@@ -25,7 +24,7 @@ pub fn diff(old: &RuleFile, new: &RuleFile) -> Diff {
         || new.rules.iter().filter_map(|new| Some((*old_rules.get(new.name.as_str())?, new)));
     let changed = kept().filter(|(old, new)| old != new).map(|(old, new)| RuleChange {
         name: new.name.clone(),
-        fields: changed_fields(old, new),
+        fields: changes_in_rule(old, new),
         restarts: restarts_counts(old, new),
     });
     let old_order = old.rules.iter().filter(|rule| new_rules.contains_key(rule.name.as_str()));
@@ -51,68 +50,102 @@ fn by_name(file: &RuleFile) -> BTreeMap<&str, &Rule> {
     file.rules.iter().map(|rule| (rule.name.as_str(), rule)).collect()
 }
 
-/// Compares the written forms, so that no field can be overlooked.
-fn changed_fields<T: Serialize>(old: &T, new: &T) -> Vec<FieldChange> {
-    let [old, new] = [old, new].map(|value| serde_json::to_string(value).unwrap_or_default());
-    let mut changes = Vec::new();
-    if let (Ok(old), Ok(new)) = (Document::of_any_size(&old), Document::of_any_size(&new)) {
-        compare("", old.root(), new.root(), &mut changes);
+/// An edit seldom touches more than a few of a rule's overrides, so only those are written out.
+fn changes_in_rule(old: &Rule, new: &Rule) -> Vec<FieldChange> {
+    let (mut before, mut after) = (old.overrides.as_slice(), new.overrides.as_slice());
+    if before.len().max(after.len()) <= SHOWN {
+        return changed_fields(old, new);
+    }
+    while let ([first, rest @ ..], [same, others @ ..]) = (before, after)
+        && first == same
+    {
+        (before, after) = (rest, others);
+    }
+    while let ([rest @ .., last], [others @ .., same]) = (before, after)
+        && last == same
+    {
+        (before, after) = (rest, others);
+    }
+    let mut changes = changed_fields(&old.without_overrides(), &new.without_overrides());
+    if before != after {
+        let same = old.overrides.len() - before.len();
+        let written = [before, after].map(to_json);
+        let [before, after] = written.each_ref().map(|json| items(Some(json)).unwrap_or_default());
+        changes.push(change_in_list("overrides", &before, &after, same));
     }
     changes
 }
 
-fn compare(path: &str, old: Option<Node>, new: Option<Node>, changes: &mut Vec<FieldChange>) {
-    let all_are = |kind| old.iter().chain(&new).all(|node| node.kind() == kind);
-    if all_are(Kind::Map) {
-        let [old, new] = [old, new].map(|node| node.map(Node::fields).unwrap_or_default());
-        let mut sides: BTreeMap<&str, (Option<Node>, Option<Node>)> = BTreeMap::new();
-        for (name, value) in &old {
-            sides.entry(name.text().unwrap_or_default()).or_default().0 = Some(*value);
-        }
-        for (name, value) in &new {
-            sides.entry(name.text().unwrap_or_default()).or_default().1 = Some(*value);
-        }
-        for name in new.iter().chain(&old).filter_map(|(name, _)| name.text()) {
-            if let Some((old, new)) = sides.remove(name) {
-                compare(format!("{path}.{name}").trim_start_matches('.'), old, new, changes);
-            }
+fn to_json<T: Serialize + ?Sized>(value: &T) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+/// Compares the written forms, so that no field can be overlooked.
+fn changed_fields<T: Serialize>(old: &T, new: &T) -> Vec<FieldChange> {
+    let mut changes = Vec::new();
+    compare("", Some(&to_json(old)), Some(&to_json(new)), &mut changes);
+    changes
+}
+
+/// Takes two values as JSON. Only what differs is looked into, and only what is shown becomes YAML.
+fn compare(path: &str, old: Option<&str>, new: Option<&str>, changes: &mut Vec<FieldChange>) {
+    if old == new {
+        return;
+    }
+    if let Some((old, new)) = fields(old).zip(fields(new)) {
+        for name in as_written(&new).chain(as_written(&old).filter(|name| !new.contains_key(*name)))
+        {
+            let [old, new] = [&old, &new].map(|side| side.get(name).map(|value| value.get()));
+            compare(format!("{path}.{name}").trim_start_matches('.'), old, new, changes);
         }
         return;
     }
-    let is_long = old.iter().chain(&new).any(|node| node.items().nth(SHOWN).is_some());
-    let [before, after] = if is_long && all_are(Kind::List) {
-        let [old, new] = [old, new]
-            .map(|node| node.map(|list| list.items().map(on_one_line).collect::<Vec<_>>()));
-        if old == new {
-            return;
+    changes.push(match items(old).zip(items(new)) {
+        Some((old, new)) if old.len().max(new.len()) > SHOWN => change_in_list(path, &old, &new, 0),
+        _ => {
+            let [before, after] = [old, new].map(|json| json.map(on_one_line));
+            FieldChange { field: path.to_owned(), before, after }
         }
-        [
-            old.as_deref().map(|old| entries_only_in(old, new.as_deref())),
-            new.as_deref().map(|new| entries_only_in(new, old.as_deref())),
-        ]
-    } else {
-        let shown = [old, new].map(|node| node.map(on_one_line));
-        if shown.first() == shown.last() {
-            return;
-        }
-        shown
-    };
-    let is_reordered = before == after;
-    let after =
-        if is_reordered { Some("the same entries, in another order".to_owned()) } else { after };
-    changes.push(FieldChange { field: path.to_owned(), before, after });
+    });
 }
 
-fn entries_only_in(list: &[String], other: Option<&[String]>) -> String {
-    let other: BTreeSet<_> = other.unwrap_or_default().iter().collect();
-    let own: Vec<&str> =
-        list.iter().filter(|entry| !other.contains(entry)).map(|entry| &**entry).collect();
-    let mut shown: Vec<String> = own.iter().take(SHOWN).map(|entry| (*entry).to_owned()).collect();
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// None unless it is a mapping. A value that is left out counts as an empty one.
+fn fields(json: Option<&str>) -> Option<Fields<'_>> {
+    serde_json::from_str(json.unwrap_or("{}")).ok()
+}
+
+fn as_written<'a>(fields: &'a Fields) -> impl Iterator<Item = &'a String> {
+    let by_place = fields.iter().map(|(name, value)| (value.get().as_ptr(), name));
+    by_place.collect::<BTreeMap<_, _>>().into_values()
+}
+
+/// None unless it is a list. A value that is left out counts as an empty one.
+fn items(json: Option<&str>) -> Option<Vec<&str>> {
+    let items: Vec<&RawValue> = serde_json::from_str(json.unwrap_or("[]")).ok()?;
+    Some(items.into_iter().map(RawValue::get).collect())
+}
+
+/// Each list also has `same` entries, not given, that the other has too.
+fn change_in_list(path: &str, old: &[&str], new: &[&str], same: usize) -> FieldChange {
+    let [before, mut after] =
+        [(old, new), (new, old)].map(|(list, other)| entries_only_in(list, other, same));
+    if before == after {
+        after = Some("the same entries, in another order".to_owned());
+    }
+    FieldChange { field: path.to_owned(), before, after }
+}
+
+fn entries_only_in(list: &[&str], other: &[&str], same: usize) -> Option<String> {
+    let other: HashSet<_, FixedState> = other.iter().collect();
+    let own: Vec<_> = list.iter().filter(|entry| !other.contains(entry)).collect();
+    let mut shown: Vec<_> = own.iter().take(SHOWN).map(|entry| on_one_line(entry)).collect();
     if own.len() > SHOWN {
         shown.push(format!("… {} more", own.len() - SHOWN));
     }
-    if list.len() > own.len() {
-        shown.push(format!("… {} unchanged", list.len() - own.len()));
+    if let unchanged @ 1.. = same + list.len() - own.len() {
+        shown.push(format!("… {unchanged} unchanged"));
     }
-    format!("[{}]", shown.join(", "))
+    (!shown.is_empty()).then(|| format!("[{}]", shown.join(", ")))
 }

@@ -7,43 +7,55 @@ use penstock_protocol::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{MAX_OVERRIDES, MAX_PROBLEMS, MAX_RULES, check, check_config, check_rule};
+use super::{
+    MAX_OVERRIDES, MAX_PROBLEMS, MAX_RULES,
+    check::{check, check_config, check_rule},
+};
 
 /// Reads and checks a rule file.
 pub fn parse(text: &str) -> Result<RuleFile, Problems> {
-    read_checked(text, |root| root.read_file(), check)
+    read_checked(&Document::new(text)?, |root| root.read_file(), check)
+}
+
+/// Reads a rule file, or a part of one, that has passed [`parse`] before.
+pub fn parse_unchecked(text: &str) -> Result<RuleFile, Problems> {
+    read_checked(&Document::new(text)?, |root| root.read_file(), |_| Vec::new())
 }
 
 /// Reads and checks the filter's configuration.
 pub fn parse_config(text: &str) -> Result<FilterConfig, Problems> {
-    read_checked(text, |root| root.read_config(), check_config)
+    read_checked(&Document::new(text)?, |root| root.read_config(), check_config)
+}
+
+/// Reads and checks a filter configuration, or a rule file as one with its other fields at their
+/// defaults.
+pub fn parse_either(text: &str) -> Result<FilterConfig, Problems> {
+    let document = Document::new(text)?;
+    let has = |name: &&str| document.root().and_then(|root| root.field(name)).is_some();
+    if ["admin", "group", "max_keys"].iter().any(has) {
+        return read_checked(&document, |root| root.read_config(), check_config);
+    }
+    let file = read_checked(&document, |root| root.read_file(), check)?;
+    Ok(FilterConfig { file, ..FilterConfig::default() })
 }
 
 /// Reads and checks one rule. Paths start inside it: `match.paths[0]`.
 pub fn parse_rule(text: &str) -> Result<Rule, Problems> {
-    read_checked(text, |root| root.read_rule(""), check_rule)
+    read_checked(&Document::new(text)?, |root| root.read_rule(""), check_rule)
 }
 
 /// Reads any type as leniently as a rule file, and checks nothing further. The type must not ask
 /// what a scalar is, as `flatten`, `untagged` and `serde_json::Value` do: every scalar is text.
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problems> {
-    read_checked(text, |root| root.read(""), |_| Vec::new())
-}
-
-/// Whether the text has a field that only the filter's configuration has.
-pub fn is_filter_config(text: &str) -> bool {
-    let Ok(document) = Document::new(text) else { return false };
-    let has = |name: &&str| document.root().and_then(|root| root.field(name)).is_some();
-    ["admin", "group", "max_keys"].iter().any(has)
+    read_checked(&Document::new(text)?, |root| root.read(""), |_| Vec::new())
 }
 
 fn read_checked<T>(
-    text: &str,
+    document: &Document,
     read: fn(Node) -> Result<T, Problem>,
     check: fn(&T) -> Vec<Problem>,
 ) -> Result<T, Problems> {
-    let document = Document::new(text)?;
-    let root = root(&document)?;
+    let root = root(document)?;
     let value = read(root).map_err(|first| with_other_rules(first, root))?;
     match check(&value) {
         problems if problems.is_empty() => Ok(value),

@@ -11,15 +11,16 @@ const LINE: usize = 60;
 pub fn to_yaml<T: Serialize + ?Sized>(value: &T) -> String {
     let json = serde_json::to_string(value).unwrap_or_default();
     // JSON is YAML too, only less pleasant.
-    let yaml = Document::of_any_size(&json).ok().and_then(|json| write(json.root()?, false));
-    yaml.unwrap_or(json)
+    write(&json, false).unwrap_or(json)
 }
 
-pub(super) fn on_one_line(node: Node) -> String {
-    write(node, true).unwrap_or_default().trim_end().to_owned()
+pub(super) fn on_one_line(json: &str) -> String {
+    write(json, true).as_deref().unwrap_or(json).trim_end().to_owned()
 }
 
-fn write(node: Node, is_inline: bool) -> Option<String> {
+fn write(json: &str, is_inline: bool) -> Option<String> {
+    let document = Document::of_any_size(json).ok()?;
+    let node = document.root()?;
     let options = serde_saphyr::ser_options! {
         compact_list_indent: false,
         prefer_block_scalars: false,
@@ -51,7 +52,7 @@ impl Serialize for Contents<'_> {
         match self.0.kind() {
             Kind::List => serializer.collect_seq(self.0.items().map(styled)),
             Kind::Map => serializer.collect_map(
-                (self.0.fields().into_iter())
+                (self.0.fields())
                     .map(|(name, value)| (name.text().unwrap_or_default(), styled(value))),
             ),
             Kind::Plain => match (text.parse(), text.parse(), text.parse()) {
@@ -61,7 +62,7 @@ impl Serialize for Contents<'_> {
                 _ => serializer.serialize_str(text),
             },
             Kind::Null => serializer.serialize_none(),
-            Kind::Quoted | Kind::Alias => serializer.serialize_str(text),
+            Kind::Quoted | Kind::Merge => serializer.serialize_str(text),
         }
     }
 }
@@ -70,7 +71,7 @@ fn fits_on_a_line(node: Node) -> bool {
     fn room_after(node: Node, room: usize) -> Option<usize> {
         match node.kind() {
             Kind::List => node.items().try_fold(room, |room, item| room_after(item, room)),
-            Kind::Map => node.fields().into_iter().try_fold(room, |room, (name, value)| {
+            Kind::Map => node.fields().try_fold(room, |room, (name, value)| {
                 // A rule always gets a block of its own.
                 let name = name.text().filter(|name| *name != "name")?;
                 room_after(value, room.checked_sub(name.len() + 2)?)

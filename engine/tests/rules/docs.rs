@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use penstock_engine::rules::{Problems, is_filter_config, parse, parse_config, parse_rule};
+use penstock_engine::rules::{Problems, parse, parse_either, parse_rule};
 
 /// Loads a whole configuration, a list of rules, one rule, or some fields of a rule. None: the
 /// block is something else, such as Envoy's own configuration.
@@ -13,10 +13,7 @@ fn load(block: &str) -> Option<Result<(), Problems>> {
     let is_envoy = block.contains("@type") || block.contains("apiVersion");
     Some(match first.split(':').next()? {
         _ if is_envoy => return None,
-        "rules" | "settings" | "admin" | "group" | "max_keys" if is_filter_config(block) => {
-            parse_config(block).map(drop)
-        }
-        "rules" | "settings" => parse(block).map(drop),
+        "rules" | "settings" | "admin" | "group" | "max_keys" => parse_either(block).map(drop),
         "- name" | "- {name" if block.contains("limit:") => {
             parse(&format!("rules:\n{block}")).map(drop)
         }

@@ -47,6 +47,30 @@ fn a_long_list_shows_only_the_entries_that_differ() {
 }
 
 #[test]
+fn of_many_overrides_only_the_edited_ones_are_shown() {
+    let file = |limit: u32, keys: &[u32]| {
+        let overrides: Vec<_> = keys.iter().map(|n| format!("{{key: k{n}, limit: 0}}")).collect();
+        let fields = format!("limit: {limit}/s, key: peer, overrides: [{}]", overrides.join(", "));
+        RuleFile { rules: vec![rule(&fields)], ..RuleFile::default() }
+    };
+    let all: Vec<_> = (0..20).collect();
+    let shown = |limit, keys: &[&[u32]]| {
+        let diff = diff(&file(1, &all), &file(limit, &keys.concat()));
+        diff.changed[0].fields.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+    };
+    assert_eq!(shown(2, &[&all]), "limit: 1/s -> 2/s");
+    assert_eq!(
+        shown(1, &[&all[..3], &all[4..9], &[77], &all[9..]]),
+        "overrides: [{key: [k3], limit: 0}, … 19 unchanged] -> [{key: [k77], limit: 0}, … 19 unchanged]"
+    );
+    assert_eq!(
+        shown(1, &[&all[..3], &[4, 3], &all[5..]]),
+        "overrides: [… 20 unchanged] -> the same entries, in another order"
+    );
+    assert!(shown(1, &[]).ends_with("{key: [k9], limit: 0}, … 10 more] -> (unset)"));
+}
+
+#[test]
 fn only_a_changed_key_algorithm_or_scope_restarts_counts() {
     let old = rule("limit: 5/hour, key: ip");
     for (fields, restarts) in [

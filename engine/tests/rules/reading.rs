@@ -1,6 +1,6 @@
 //! Files as people save them mean the same as clean ones.
 
-use penstock_engine::rules::{parse, parse_config, to_yaml};
+use penstock_engine::rules::{parse, parse_config, read, to_yaml};
 use penstock_protocol::rules::{Limit, Mode, RuleFile, ValuePattern};
 
 use crate::{FULL, rule};
@@ -82,13 +82,25 @@ fn anchors_and_merges_are_expanded() {
       - &base {name: a, limit: 1/s, key: &who [ip]}
       - &slow {<<: *base, name: b, limit: 1/min}
       - {name: c, <<: [*slow, *base], match: {paths: /c}}
-      - {name: d, limit: 2/s, key: *who}";
+      - {name: d, limit: 2/s, key: *who}
+      - {<<: {name: e, ban: 1m}, <<: *base}";
     let written_out = "rules:
       - {name: a, limit: 1/s, key: ip}
       - {name: b, limit: 1/min, key: ip}
       - {name: c, limit: 1/min, key: ip, match: {paths: /c}}
-      - {name: d, limit: 2/s, key: ip}";
+      - {name: d, limit: 2/s, key: ip}
+      - {name: e, limit: 1/s, key: ip, ban: 1m}";
     assert_eq!(parse(shared).unwrap(), parse(written_out).unwrap());
+}
+
+#[test]
+fn a_field_that_is_not_asked_for_may_hold_anything() {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        name: String,
+    }
+    let Named { name } = read("description:\nburst: null\nname: a").unwrap();
+    assert_eq!(name, "a");
 }
 
 #[test]

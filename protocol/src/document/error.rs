@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use crate::rules::{closest, quoted};
 use serde::de::{self, Expected, Unexpected};
 
 use super::Node;
+use crate::rules::{closest, quoted};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.message)]
@@ -15,7 +15,7 @@ pub struct Error(pub(super) Box<Fault>);
 pub(super) struct Fault {
     pub message: String,
     pub path: String,
-    pub offset: Option<u32>,
+    pub offset: Option<usize>,
 }
 
 impl Error {
@@ -29,7 +29,7 @@ impl Error {
 
     pub(super) fn within(mut self, step: &str, node: Node) -> Self {
         self.0.path.insert_str(0, step);
-        self.0.offset.get_or_insert(node.entry.offset);
+        self.0.offset.get_or_insert(node.offset());
         self
     }
 

@@ -1,65 +1,56 @@
-//! Fills a document from JSON. Raw values give each scalar's spelling and place.
+//! Fills a document from JSON that serde_json has found well formed. Its own visitors give neither a
+//! value's place nor a number's spelling.
 
-use std::fmt;
-
-use serde::{
-    Deserializer,
-    de::{MapAccess, SeqAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use std::borrow::Cow;
 
 use super::{Document, Fault, Kind};
 
-pub fn fill(document: &mut Document, value: &RawValue, depth: usize) -> Result<(), Fault> {
-    let raw = value.get();
-    let offset = raw.as_ptr().addr().saturating_sub(document.source.as_ptr().addr());
-    let fault = |error: serde_json::Error| (offset, format!("this is not valid JSON: {error}"));
-    match raw.as_bytes().first() {
-        Some(bracket @ (b'{' | b'[')) => {
-            let kind = if *bracket == b'{' { Kind::Map } else { Kind::List };
-            let index = document.open(kind, offset, depth)?;
-            value.deserialize_any(Contents { document, depth: depth + 1 }).map_err(fault)??;
-            document.close(index);
+pub fn fill(document: &mut Document) -> Result<(), Fault> {
+    let source = document.source;
+    let mut unfinished = Vec::new();
+    let mut offset = 0;
+    while let Some(byte) = source.as_bytes().get(offset) {
+        let mut end = offset + 1;
+        match byte {
+            b',' | b':' | b' ' | b'\t' | b'\r' | b'\n' => {}
+            b'{' => unfinished.push(document.open(Kind::Map, offset, unfinished.len())?),
+            b'[' => unfinished.push(document.open(Kind::List, offset, unfinished.len())?),
+            b'}' | b']' => document.close(unfinished.pop().unwrap_or_default()),
+            b'"' => {
+                let text;
+                (text, end) = string(source, offset)?;
+                document.push_scalar(Kind::Quoted, offset, text)?;
+            }
+            _ => {
+                let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+                while source.as_bytes().get(end).is_some_and(is_part) {
+                    end += 1;
+                }
+                let text = source.get(offset..end).unwrap_or_default();
+                document.push_scalar(Kind::Plain, offset, text.into())?;
+            }
         }
-        Some(b'"') if raw.contains('\\') => {
-            let text: String = serde_json::from_str(raw).map_err(fault)?;
-            document.push_scalar(Kind::Quoted, offset, &text)?;
-        }
-        Some(b'"') => _ = document.push_scalar(Kind::Quoted, offset, raw.trim_matches('"'))?,
-        _ => _ = document.push_scalar(Kind::Plain, offset, raw)?,
+        offset = end;
     }
     Ok(())
 }
 
-struct Contents<'a, 'source> {
-    document: &'a mut Document<'source>,
-    depth: usize,
-}
-
-// After a fault both methods read on without keeping anything, since serde_json would otherwise
-// report the unread rest in its place.
-impl<'de> Visitor<'de> for Contents<'_, '_> {
-    type Value = Result<(), Fault>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list or a mapping")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let mut filled = Ok(());
-        while let Some(item) = list.next_element()? {
-            filled = filled.and_then(|()| fill(self.document, item, self.depth));
+/// The string that opens at `offset`, and the byte after its closing quote.
+fn string(source: &str, offset: usize) -> Result<(Cow<'_, str>, usize), Fault> {
+    let (mut quote, mut has_escapes) = (offset + 1, false);
+    loop {
+        match source.as_bytes().get(quote) {
+            Some(b'"') | None => break,
+            Some(b'\\') => (quote, has_escapes) = (quote + 2, true),
+            Some(_) => quote += 1,
         }
-        Ok(filled)
     }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut filled = Ok(());
-        while let Some((name, value)) = map.next_entry()? {
-            filled = filled
-                .and_then(|()| fill(self.document, name, self.depth))
-                .and_then(|()| fill(self.document, value, self.depth));
-        }
-        Ok(filled)
-    }
+    let text = if has_escapes {
+        serde_json::from_str(source.get(offset..quote + 1).unwrap_or_default())
+            .map(Cow::Owned)
+            .map_err(|error| (offset, format!("this is not valid JSON: {error}")))?
+    } else {
+        source.get(offset + 1..quote).unwrap_or_default().into()
+    };
+    Ok((text, quote + 1))
 }

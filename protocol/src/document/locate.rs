@@ -1,19 +1,18 @@
 //! Finds the line and column of a problem.
 
+use super::{Document, Node};
 use crate::rules::Problem;
-
-use super::{Document, Node, same_word};
 
 impl Document<'_> {
     /// Places a problem at its path, or at as much of the path as is written.
     pub fn locate(&self, problem: Problem) -> Problem {
         let Some(mut node) = self.root() else { return problem };
-        let mut offset = node.entry.offset;
+        let mut offset = node.offset();
         let mut path = problem.path.as_str();
         while let Some((start, value, rest)) = step(node, path) {
-            (offset, node, path) = (start.entry.offset, value, rest);
+            (offset, node, path) = (start.offset(), value, rest);
         }
-        self.placed(problem, offset as usize)
+        self.placed(problem, offset)
     }
 
     pub(super) fn placed(&self, problem: Problem, offset: usize) -> Problem {
@@ -35,10 +34,10 @@ fn step<'a, 'path>(node: Node<'a>, path: &'path str) -> Option<(Node<'a>, Node<'
     let path = path.strip_prefix('.').unwrap_or(path);
     // Claims and query parameters may have dots in their own names.
     let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
-    let fields = node.fields();
     ends.filter(|end| *end > 0).take(8).find_map(|end| {
         let (wanted, rest) = path.split_at_checked(end)?;
-        let is_wanted = |name: Node| name.text().is_some_and(|name| same_word(name, wanted));
-        fields.iter().find(|(name, _)| is_wanted(*name)).map(|(name, value)| (*name, *value, rest))
+        node.fields()
+            .find(|(name, _)| name.is_word(wanted))
+            .map(|(name, value)| (name, value, rest))
     })
 }

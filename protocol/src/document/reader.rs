@@ -1,17 +1,19 @@
 //! Reads serde types from a document, the way people write them: one bare value for a list, any
 //! scalar for text, and any case or separator in the name of a field or a choice.
 
-use crate::config::FilterConfig;
-use crate::rules::{Problem, Rule, RuleFile, parse_count, quoted};
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Deserializer, Error as _, Expected, MapAccess, SeqAccess,
     Unexpected, Visitor, value::StrDeserializer,
 };
 
 use super::{
-    Children, Kind, Node,
+    Kind, Node,
     error::{Error, Fault},
-    same_word,
+    node::{Children, Fields, same_word},
+};
+use crate::{
+    config::FilterConfig,
+    rules::{Problem, Rule, RuleFile, parse_count, quoted},
 };
 
 impl<'a> Node<'a> {
@@ -38,13 +40,15 @@ impl<'a> Node<'a> {
         T::deserialize(self).map_err(|error| {
             let Fault { message, path: inner, offset } = *error.within(path, self).0;
             let problem = Problem::new(inner.trim_start_matches('.'), message);
-            self.document.placed(problem, offset.unwrap_or_default() as usize)
+            self.document.placed(problem, offset.unwrap_or_default())
         })
     }
 
-    fn scalar(self, expected: &str) -> Result<String, Error> {
-        let text = self.text().filter(|_| self.kind() != Kind::Null);
-        text.map(|text| text.trim().to_owned()).ok_or_else(|| self.mismatch(&expected))
+    fn scalar(self, expected: &str) -> Result<&'a str, Error> {
+        match self.text() {
+            Some(text) if self.kind() != Kind::Null => Ok(text),
+            _ => Err(self.mismatch(&expected)),
+        }
     }
 
     fn mismatch(self, expected: &dyn Expected) -> Error {
@@ -61,20 +65,19 @@ impl<'a> Node<'a> {
         if self.kind() != Kind::Map {
             return Err(self.mismatch(&"a mapping of `name: value`"));
         }
-        Ok(Entries { fields: self.fields().into_iter(), names, seen: 0, current: None })
+        Ok(Entries { fields: self.fields(), names, seen: 0, current: None })
     }
 
     fn choice(self, choices: &'static [&'static str]) -> Result<&'static str, Error> {
-        let typed = self.scalar("one word")?;
+        let typed = self.scalar("one word")?.trim();
         // Tools that turn YAML 1.1 into JSON, kubectl among them, make `false` of `off`.
-        let word = if typed == "false" { "off" } else { &typed };
+        let word = if typed == "false" { "off" } else { typed };
         let choice = choices.iter().find(|choice| same_word(choice, word));
-        choice.copied().ok_or_else(|| Error::unknown_variant(&typed, choices))
+        choice.copied().ok_or_else(|| Error::unknown_variant(typed, choices))
     }
 
     fn whole_number<T: TryFrom<u64>>(self) -> Result<T, Error> {
-        let text = self.scalar("a whole number")?;
-        let number = parse_count(&text).map_err(Error::custom)?;
+        let number = parse_count(self.scalar("a whole number")?).map_err(Error::custom)?;
         number.try_into().map_err(|_| Error::custom(format_args!("{number} is too large")))
     }
 }
@@ -99,10 +102,7 @@ impl<'de> Deserializer<'de> for Node<'_> {
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.text().filter(|_| self.kind() != Kind::Null) {
-            Some(text) => visitor.visit_str(text),
-            None => Err(self.mismatch(&"text")),
-        }
+        visitor.visit_str(self.scalar("text")?)
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -110,7 +110,7 @@ impl<'de> Deserializer<'de> for Node<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.scalar("`true` or `false`")?.to_ascii_lowercase().as_str() {
+        match self.scalar("`true` or `false`")?.trim().to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => visitor.visit_bool(true),
             "false" | "no" | "off" => visitor.visit_bool(false),
             _ => Err(self.mismatch(&"`true` or `false`")),
@@ -118,7 +118,7 @@ impl<'de> Deserializer<'de> for Node<'_> {
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.scalar("a number")?.parse() {
+        match self.scalar("a number")?.trim().parse() {
             Ok(number) if f64::is_finite(number) => visitor.visit_f64(number),
             _ => Err(self.mismatch(&"a number, such as `0.8`")),
         }
@@ -167,9 +167,12 @@ impl<'de> Deserializer<'de> for Node<'_> {
         visitor.visit_enum(StrDeserializer::new(self.choice(choices)?))
     }
 
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
     serde::forward_to_deserialize_any! {
         i8 i16 i32 i64 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
-        ignored_any
     }
 }
 
@@ -205,7 +208,7 @@ impl<'de> SeqAccess<'de> for Items<'_> {
 }
 
 struct Entries<'a> {
-    fields: std::vec::IntoIter<(Node<'a>, Node<'a>)>,
+    fields: Fields<'a>,
     /// A struct's fields. Empty for a mapping with names of the user's choosing.
     names: &'static [&'static str],
     /// A bit for each of `names` that has been read.

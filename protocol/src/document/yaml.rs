@@ -1,11 +1,11 @@
 //! Fills a document from the YAML parser's events.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use crate::rules::quoted;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError};
 
-use super::{Document, Fault, Kind, MAX_FILE_BYTES, MAX_VALUES};
+use super::{Document, Fault, Kind, MAX_FILE_BYTES, MAX_VALUES, Node};
+use crate::rules::quoted;
 
 /// How much there would be if every alias were written out.
 #[derive(Clone, Copy, Default)]
@@ -25,7 +25,9 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut unfinished: Vec<Unfinished> = Vec::new();
-    let mut anchors: BTreeMap<usize, (usize, Size)> = BTreeMap::new();
+    // The parser numbers anchors in order.
+    let mut anchors: Vec<Option<(usize, Size)>> = Vec::new();
+    let mut may_merge = false;
     let mut size = Size::default();
 
     for event in Parser::new_from_str_with_options(source, options) {
@@ -39,7 +41,7 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
             if matches!(event.scalar(), Some(("" | "~", ScalarStyle::Plain { .. }))) {
                 continue;
             }
-            if !document.nodes.is_empty() {
+            if !document.entries.is_empty() {
                 let message = "a second YAML document starts here: put all rules in one list";
                 return Err((offset, message.to_owned()));
             }
@@ -53,8 +55,9 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
                     return Err((offset, "these quotes are curly: use straight ones".to_owned()));
                 }
                 let kind = if is_plain { Kind::Plain } else { Kind::Quoted };
-                let index = document.push_scalar(kind, offset, &value)?;
                 size = Size { values: size.values + 1, bytes: size.bytes + value.len() };
+                may_merge |= value == "<<";
+                let index = document.push_scalar(kind, offset, value)?;
                 Some(Unfinished { index, anchor: anchor_id, size_before })
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
@@ -66,13 +69,21 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
                 None
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                unfinished.pop().inspect(|collection| document.close(collection.index))
+                let Some(collection) = unfinished.pop() else { continue };
+                document.close(collection.index);
+                if may_merge && matches!(event, Event::MappingEnd { .. }) {
+                    for original in inherited(document.node(collection.index)) {
+                        document.push_alias(offset, original)?;
+                    }
+                    document.close(collection.index);
+                }
+                Some(collection)
             }
             Event::Alias { anchor_id, .. } => {
-                let Some((index, more)) = anchors.get(&anchor_id) else {
+                let Some(Some((index, more))) = anchors.get(anchor_id) else {
                     return Err((offset, "an alias cannot stand inside its own anchor".to_owned()));
                 };
-                document.push(Kind::Alias, offset, *index, 0)?;
+                document.push_alias(offset, *index)?;
                 size = Size { values: size.values + more.values, bytes: size.bytes + more.bytes };
                 if size.values > MAX_VALUES || size.bytes > MAX_FILE_BYTES {
                     let message = format!(
@@ -87,10 +98,32 @@ pub fn fill(document: &mut Document) -> Result<(), Fault> {
         };
         if let Some(Unfinished { index, anchor: anchor @ 1.., size_before }) = finished {
             let values = size.values - size_before.values;
-            anchors.insert(anchor, (index, Size { values, bytes: size.bytes - size_before.bytes }));
+            anchors.resize(anchors.len().max(anchor + 1), None);
+            if let Some(known) = anchors.get_mut(anchor) {
+                *known = Some((index, Size { values, bytes: size.bytes - size_before.bytes }));
+            }
         }
     }
     Ok(())
+}
+
+/// The names and values that a mapping merges by `<<`. Its own win, and then the first merged.
+fn inherited(mapping: Node) -> Vec<usize> {
+    let (mut inherited, mut taken) = (Vec::new(), BTreeSet::new());
+    let (mut children, mut last) = (mapping.children(), mapping);
+    while let Some((name, value)) = children.next().zip(children.next()) {
+        if !name.merges(value) {
+            continue;
+        }
+        for other in value.items() {
+            taken.extend(last.fields().map(|(name, _)| name.text()));
+            for (name, value) in other.fields().filter(|(name, _)| !taken.contains(&name.text())) {
+                inherited.extend([name.index, value.index]);
+            }
+            last = other;
+        }
+    }
+    inherited
 }
 
 /// Adds the fix to the slips that rule files invite.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, marker::PhantomData, net::IpAddr, str::Fro
 use ipnet::{IpNet, Ipv4Net};
 use serde::{
     Deserialize, Deserializer,
-    de::{Error, MapAccess, Visitor},
+    de::{Error, MapAccess, SeqAccess, Visitor},
 };
 
 use super::{
@@ -41,10 +41,18 @@ pub(super) fn or_empty<'de, D: Deserializer<'de>>(reader: D) -> Result<String, D
     Ok(Option::deserialize(reader)?.unwrap_or_default())
 }
 
+/// A list with no room to spare. serde's own doubles as it grows, which at 100,000 overrides
+/// touches three times the memory.
+pub(super) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    reader: D,
+) -> Result<Vec<T>, D::Error> {
+    reader.deserialize_seq(List(PhantomData))
+}
+
 pub(super) fn entries<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     reader: D,
 ) -> Result<Vec<T>, D::Error> {
-    let entries = Vec::deserialize(reader)?;
+    let entries = list(reader)?;
     if entries.is_empty() {
         return Err(D::Error::custom(format_args!("the list {EMPTY}")));
     }
@@ -100,6 +108,25 @@ impl FromStr for Network {
 }
 
 read_as_text!(Network, "an address or a range, such as `10.0.0.0/8`");
+
+struct List<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+        let mut items = Vec::with_capacity(list.size_hint().unwrap_or(1));
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        items.shrink_to_fit();
+        Ok(items)
+    }
+}
 
 /// A mapping in which no name stands twice.
 struct ByName<T> {

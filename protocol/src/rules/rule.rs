@@ -14,6 +14,7 @@ use crate::{Fingerprint, is_default};
 pub struct RuleFile {
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Settings,
+    #[serde(deserialize_with = "read::list")]
     #[cfg_attr(feature = "schema", schema(value_type = super::schema::RuleList))]
     pub rules: Vec<Rule>,
 }
@@ -57,11 +58,11 @@ pub struct Rule {
     #[serde(default, skip_serializing_if = "is_default")]
     pub when: Match,
     /// The rule passes over a request that meets any of these.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "read::list")]
     #[cfg_attr(feature = "schema", schema(value_type = super::schema::MatchList))]
     pub unless: Vec<Match>,
     /// Empty: one bucket for the rule.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "read::list")]
     #[cfg_attr(feature = "schema", schema(value_type = super::schema::KeyPartList))]
     pub key: Vec<KeyPart>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -95,7 +96,7 @@ pub struct Rule {
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Mode,
     /// The first that fits sets the limit.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "read::list")]
     #[cfg_attr(feature = "schema", schema(value_type = super::schema::OverrideList))]
     pub overrides: Vec<Override>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -131,6 +132,25 @@ impl Rule {
             overrides: Vec::new(),
             response: None,
             adaptive: None,
+        }
+    }
+
+    /// A copy that costs the same however many overrides the rule has.
+    pub fn without_overrides(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            description: self.description.clone(),
+            groups: self.groups.clone(),
+            when: self.when.clone(),
+            unless: self.unless.clone(),
+            key: self.key.clone(),
+            timezone: self.timezone.clone(),
+            cost: self.cost.clone(),
+            count: self.count.clone(),
+            overrides: Vec::new(),
+            response: self.response.clone(),
+            adaptive: self.adaptive.clone(),
+            ..*self
         }
     }
 
@@ -178,7 +198,7 @@ pub struct Override {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<Box<Match>>,
     /// One value for each part of the rule's key.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "read::list")]
     #[cfg_attr(feature = "schema", schema(value_type = super::schema::TextList))]
     pub key: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

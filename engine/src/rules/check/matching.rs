@@ -1,6 +1,9 @@
 //! Conditions. One that could never hold is an error, since its rule would silently limit nothing.
 
-use std::{fmt::Display, net::Ipv6Addr};
+use std::{
+    fmt::{self, Display},
+    net::Ipv6Addr,
+};
 
 use penstock_protocol::rules::{Match, ValuePattern, closest, is_invisible, quoted};
 use regex_lite::{Regex, RegexBuilder};
@@ -52,7 +55,7 @@ pub(super) fn check(report: &mut Report, when: &Match) {
     for (kind, by_name) in [("headers", &when.headers), ("query", &when.query), ("jwt", &when.jwt)]
     {
         for (name, patterns) in by_name {
-            let field = format!("{kind}.{}", quoted(name).trim_matches('`'));
+            let field = fmt::from_fn(|f| write!(f, "{kind}.{}", quoted(name).trim_matches('`')));
             if kind == "headers" {
                 http::request_header(report, &field, name);
             } else {

@@ -15,7 +15,7 @@ mod overrides;
 
 use std::{
     collections::BTreeMap,
-    fmt::{self, Display, Write},
+    fmt::{self, Display},
 };
 
 pub use matching::whole_value_regex;
@@ -84,8 +84,6 @@ pub fn check_name(text: &str) -> Result<(), String> {
 #[derive(Default)]
 struct Report {
     problems: Vec<Problem>,
-    /// Where the check has got to.
-    path: String,
     /// None for a rule checked apart from its file.
     settings: Option<Settings>,
     regexes: matching::RegexBudget,
@@ -104,16 +102,22 @@ impl Report {
 
     fn note(&mut self, field: &dyn Display, message: fmt::Arguments) {
         if !self.is_full() {
-            let path = format!("{}.{field}", self.path);
-            self.problems.push(Problem::new(path.trim_matches('.'), message.to_string()));
+            self.problems.push(Problem::new(field.to_string(), message.to_string()));
         }
     }
 
+    /// Paths are built on the way out, so a sound file pays nothing for them.
     fn within(&mut self, field: &dyn Display, check: impl FnOnce(&mut Self)) {
-        let length = self.path.len();
-        _ = write!(self.path, ".{field}");
+        let known = self.problems.len();
         check(self);
-        self.path.truncate(length);
+        self.place_under(field, known);
+    }
+
+    #[inline(never)]
+    fn place_under(&mut self, field: &dyn Display, known: usize) {
+        for Problem { path, .. } in self.problems.iter_mut().skip(known) {
+            *path = format!("{field}{}{path}", if path.is_empty() { "" } else { "." });
+        }
     }
 
     fn each<'a, T>(

@@ -3,13 +3,14 @@ use std::collections::HashSet;
 use foldhash::fast::FixedState;
 use penstock_protocol::rules::{KeyPart, Rule, Settings, quoted};
 
-use super::{Report, limits, matching};
+use super::{MAX_KEY_PARTS, Report, limits, matching};
 use crate::key::{Key, KeyError, KeyHash};
 
 #[cold]
 pub(super) fn check(report: &mut Report, rule: &Rule) {
-    let mut keys = HashSet::<_, FixedState>::default();
-    let mut fingerprints = HashSet::<_, FixedState>::default();
+    // Keys' hashes and fingerprints are both random, so they can share a set.
+    let by_client = rule.overrides.iter().filter(|one| one.when.is_none()).count();
+    let mut clients = HashSet::with_capacity_and_hasher(by_client, FixedState::default());
     report.each(&"overrides", &rule.overrides, |report, one| {
         let is_repeat = match (&one.when, one.key.as_slice(), one.fingerprint) {
             (Some(when), [], None) => {
@@ -23,10 +24,12 @@ pub(super) fn check(report: &mut Report, rule: &Rule) {
                 note!(report, "", "the rule has no key: give it one, or choose by `match`");
                 false
             }
+            // A key of too many parts is a problem already, and would be spelled out for each.
+            (None, [_, ..], None) if rule.key.len() > MAX_KEY_PARTS => false,
             (None, values @ [_, ..], None) => {
-                key(report, &rule.key, values).is_some_and(|key| !keys.insert(key))
+                key(report, &rule.key, values).is_some_and(|key| !clients.insert(key.0))
             }
-            (None, [], Some(fingerprint)) => !fingerprints.insert(fingerprint),
+            (None, [], Some(fingerprint)) => !clients.insert(fingerprint.0),
             _ => {
                 note!(report, "", "needs exactly one of `match`, `key` and `fingerprint`");
                 false
@@ -45,16 +48,12 @@ fn key(report: &mut Report, parts: &[KeyPart], values: &[String]) -> Option<KeyH
     let settings =
         report.settings.clone().unwrap_or(Settings { ipv6_prefix: 1, ..Settings::default() });
     match Key::typed(parts, &settings, values) {
-        Err(KeyError::WrongCount { .. }) => {
-            let parts: Vec<_> = parts.iter().take(8).map(KeyPart::to_string).collect();
-            note!(
-                report,
-                "key",
-                "needs one value for each part of the rule's key, [{}]; each client gets an \
-                 override of its own",
-                parts.join(", ")
-            );
-        }
+        Err(KeyError::WrongCount { parts, .. }) => note!(
+            report,
+            "key",
+            "needs one value for each part of the rule's key, [{parts}]; each client gets an \
+             override of its own"
+        ),
         Err(KeyError::NotAnAddress(value)) => note!(
             report,
             "key",
