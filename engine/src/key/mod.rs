@@ -1,19 +1,17 @@
-//! Who is counted: a request's keys, their hashes, and what may be shown of them.
-//!
-//! A key is its parts, each with a type and a length, so that no value can pose as another. Inside
-//! Envoy it goes by a plain 128-bit hash. That is sealed with the server's secret only when it
-//! leaves, so counts do not depend on when, or whether, the secret arrives.
+//! Who is counted. A key is its parts, each with a type and a length, so that no value can pose
+//! as another.
+
+mod hash;
+mod label;
 
 use std::{borrow::Cow, net::IpAddr};
 
 use ipnet::IpNet;
-use penstock_protocol::{
-    Fingerprint,
-    rules::{KeyPart, OnMissingKey, Settings},
-};
-use siphasher::{sip::SipHasher24, sip128::SipHasher13};
+use penstock_protocol::rules::{KeyPart, OnMissingKey, Settings};
+use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
+pub use self::hash::KeyHash;
 use crate::{
     request::{Path, Request, Values, normal_host},
     varint,
@@ -22,27 +20,8 @@ use crate::{
 /// A request may send this many values for a key, and is charged under each.
 pub const MAX_VALUES: usize = 4;
 
-/// A shorter secret shows nothing: its last four characters would give away too much of it.
-const SHORTEST_HINTED: usize = 12;
-const LONGEST_LABEL: usize = 128;
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Key(SmallVec<[u8; 48]>);
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    serde::Serialize,
-    serde::Deserialize,
-)]
-pub struct KeyHash(pub u128);
 
 /// Why a request has no key under a rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,30 +133,6 @@ impl Key {
         KeyHash(SipHasher13::new().hash(&self.0).as_u128())
     }
 
-    /// Unless `in_full`, a value that may be secret shows only its last four characters.
-    #[inline(never)]
-    pub fn label(&self, in_full: bool) -> String {
-        if self.0.is_empty() {
-            return "(all requests)".to_owned();
-        }
-        let labels = self.parts().map(|(kind, value)| match kind {
-            MISSING => "(none)".to_owned(),
-            ADDRESS => address_label(value).unwrap_or_default(),
-            HEADER.. if !in_full => hint(&String::from_utf8_lossy(value)),
-            _ => printable(String::from_utf8_lossy(value).chars()),
-        });
-        labels.collect::<Vec<_>>().join(" · ")
-    }
-
-    fn parts(&self) -> impl Iterator<Item = (u8, &[u8])> {
-        let mut rest = self.0.as_slice();
-        std::iter::from_fn(move || {
-            let kind = *rest.split_off_first()?;
-            let length = usize::try_from(varint::take(&mut rest)?).ok()?;
-            Some((kind, rest.split_off(..length)?))
-        })
-    }
-
     fn push(&mut self, kind: u8, value: &[u8]) {
         self.0.push(kind);
         varint::write(value.len() as u64, |byte| self.0.push(byte));
@@ -196,28 +151,6 @@ impl Key {
             }
         }
     }
-}
-
-impl KeyHash {
-    /// A four-round Feistel network: a keyed permutation, so a proxy can find the bucket that a
-    /// fingerprint names, and nobody without the secret can test a guess against one.
-    pub fn seal(self, secret: Fingerprint) -> Fingerprint {
-        Fingerprint(feistel(self.0, secret, [0, 1, 2, 3]))
-    }
-
-    pub fn unseal(fingerprint: Fingerprint, secret: Fingerprint) -> Self {
-        Self(feistel(fingerprint.0, secret, [3, 2, 1, 0]))
-    }
-}
-
-fn feistel(block: u128, secret: Fingerprint, rounds: [u8; 4]) -> u128 {
-    let hasher = SipHasher24::new_with_key(&secret.0.to_le_bytes());
-    let (mut left, mut right) = ((block >> 64) as u64, block as u64);
-    for round in rounds {
-        let [a, b, c, d, e, f, g, h] = right.to_le_bytes();
-        (left, right) = (right, left ^ hasher.hash(&[a, b, c, d, e, f, g, h, round]));
-    }
-    u128::from(right) << 64 | u128::from(left)
 }
 
 fn type_of(part: &KeyPart) -> u8 {
@@ -280,25 +213,4 @@ fn normal_value<'a>(part: &KeyPart, value: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
         }
         None => value,
     }
-}
-
-fn address_label(bytes: &[u8]) -> Option<String> {
-    Some(match bytes.split_first_chunk::<16>() {
-        Some((octets, [128])) => IpAddr::from(*octets).to_string(),
-        Some((octets, prefix)) => format!("{}/{}", IpAddr::from(*octets), prefix.first()?),
-        None => IpAddr::from(*bytes.first_chunk::<4>()?).to_string(),
-    })
-}
-
-fn hint(secret: &str) -> String {
-    let length = secret.chars().count();
-    let shown = if length < SHORTEST_HINTED { 0 } else { 4 };
-    printable(std::iter::once('…').chain(secret.chars().skip(length - shown)))
-}
-
-fn printable(mut text: impl Iterator<Item = char>) -> String {
-    let shown = text.by_ref().take(LONGEST_LABEL);
-    let mut label: String = shown.map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect();
-    label.extend(text.next().map(|_| '…'));
-    label
 }
