@@ -3,7 +3,6 @@
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
-    mem,
     rc::Rc,
     time::Duration,
 };
@@ -75,20 +74,22 @@ impl Root {
     }
 
     /// Gives the worker an event, and carries out what follows from it.
-    #[inline(never)]
-    fn handle(&mut self, event: &mut dyn FnMut(&mut Worker)) {
+    fn handle(&mut self, event: impl FnOnce(&mut Worker)) {
         let Some(limiter) = self.limiter.clone() else { return };
         limiter.with(|worker| {
             event(worker);
-            let mut streams = 0;
-            while streams < MOST_STREAMS_AT_ONCE
-                && let Some(effect) = worker.poll_effect()
-            {
-                streams +=
-                    usize::from(matches!(effect, Effect::Resume { .. } | Effect::Refuse { .. }));
-                self.carry_out(effect, worker);
-            }
+            self.carry_out_effects(worker);
         });
+    }
+
+    fn carry_out_effects(&mut self, worker: &mut Worker) {
+        let mut streams = 0;
+        while streams < MOST_STREAMS_AT_ONCE
+            && let Some(effect) = worker.poll_effect()
+        {
+            streams += usize::from(matches!(effect, Effect::Resume { .. } | Effect::Refuse { .. }));
+            self.carry_out(effect, worker);
+        }
     }
 
     fn carry_out(&mut self, effect: Effect, worker: &mut Worker) {
@@ -155,12 +156,12 @@ impl RootContext for Root {
     }
 
     fn on_tick(&mut self) {
-        self.handle(&mut Worker::on_tick);
+        self.handle(Worker::on_tick);
     }
 
     fn on_queue_ready(&mut self, queue: u32) {
         abi::clear_signal(queue);
-        self.handle(&mut Worker::on_wake);
+        self.handle(Worker::on_wake);
     }
 
     fn get_type(&self) -> Option<ContextType> {
@@ -182,24 +183,21 @@ impl Context for Root {
             return;
         };
         let status = abi::header(MapType::HttpCallResponseHeaders, ":status");
-        let mut result =
-            match status.and_then(|status| String::from_utf8(status).ok()?.parse().ok()) {
-                None => CallResult::NoReply,
-                Some(_) if size > kind.largest_reply() => CallResult::TooLarge,
-                Some(status) => CallResult::Reply {
-                    status,
-                    body: abi::buffer(BufferType::HttpCallResponseBody, size).unwrap_or_default(),
-                },
-            };
-        self.handle(&mut |worker| {
-            worker.on_call_result(kind, mem::replace(&mut result, CallResult::NoReply))
-        });
+        let result = match status.and_then(|status| String::from_utf8(status).ok()?.parse().ok()) {
+            None => CallResult::NoReply,
+            Some(_) if size > kind.largest_reply() => CallResult::TooLarge,
+            Some(status) => CallResult::Reply {
+                status,
+                body: abi::buffer(BufferType::HttpCallResponseBody, size).unwrap_or_default(),
+            },
+        };
+        self.handle(|worker| worker.on_call_result(kind, result));
     }
 }
 
 impl Drop for Root {
     fn drop(&mut self) {
-        self.handle(&mut Worker::on_shutdown);
+        self.handle(Worker::on_shutdown);
     }
 }
 
