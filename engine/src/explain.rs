@@ -15,38 +15,40 @@ use crate::{
     matcher::{Field, Test},
     policy::{CompiledRule, Demand, Policy},
     reply::{self, Cause, Refusal, Standing},
-    request::{Headers, Request, Source, Values},
+    request::{Request, Values},
 };
 
-/// Spends nothing. With the server's `secret`, it also gives fingerprints and honours overrides by them.
-pub fn explain(file: &RuleFile, probe: &Probe, secret: Option<Fingerprint>) -> Explanation {
-    let policy = Policy::compile(file, &probe.group);
+/// Spends nothing. `policy` is the file, compiled for the probe's group. With the server's `secret`,
+/// it also gives fingerprints and honours overrides by them.
+pub fn explain(
+    file: &RuleFile,
+    policy: &Policy,
+    probe: &Probe,
+    secret: Option<Fingerprint>,
+) -> Explanation {
     let request = policy.request(probe);
     let mut demands = Vec::new();
     policy.demands(&request, secret, |demand| demands.push(demand));
 
-    let compiled: std::collections::BTreeMap<&str, usize> = policy
-        .rules
-        .iter()
-        .enumerate()
-        .map(|(position, rule)| (rule.name.as_str(), position))
-        .collect();
     let rules = file.rules.iter().map(|rule| {
-        let position = compiled.get(rule.name.as_str()).copied();
-        let own: Vec<&Demand> =
-            demands.iter().filter(|demand| Some(demand.rule) == position).collect();
+        let found = policy.find(&rule.name);
+        let own = found.map_or(&[][..], |(position, _)| {
+            let from = demands.partition_point(|demand| demand.rule < position);
+            let to = demands.partition_point(|demand| demand.rule <= position);
+            demands.get(from..to).unwrap_or_default()
+        });
         let mut explanation = RuleExplanation {
             name: rule.name.clone(),
             mode: rule.mode,
             ..RuleExplanation::default()
         };
-        match position.and_then(|position| policy.rules.get(position)) {
+        match found.map(|(_, compiled)| compiled) {
             None if rule.mode == Mode::Off => explanation.reason = "the rule is off".to_owned(),
             None => explanation.reason = format!("the rule is not for the group {:?}", probe.group),
             Some(compiled) if own.is_empty() => explanation.reason = why_not(compiled, &request),
             Some(compiled) => {
                 explanation.applies = true;
-                explanation.reason = remark(compiled, &own);
+                explanation.reason = remark(compiled, own);
                 let counted = own.iter().filter(|demand| demand.fault.is_none());
                 explanation.keys = counted.map(|demand| key(rule, demand, secret)).collect();
                 let refused = own.iter().find_map(|demand| judge(compiled, demand, true));
@@ -59,7 +61,7 @@ pub fn explain(file: &RuleFile, probe: &Probe, secret: Option<Fingerprint>) -> E
     });
 
     let enforced = demands.iter().filter_map(|demand| {
-        Some((policy.rules.get(demand.rule).filter(|rule| !rule.is_shadow)?, demand))
+        Some((policy.rule(demand.rule).filter(|rule| !rule.is_shadow)?, demand))
     });
     let judged: Vec<_> = enforced.filter_map(|(rule, demand)| judge(rule, demand, false)).collect();
     Explanation {
@@ -106,7 +108,7 @@ fn why_not(rule: &CompiledRule, request: &Request) -> String {
     }
 }
 
-fn remark(rule: &CompiledRule, demands: &[&Demand]) -> String {
+fn remark(rule: &CompiledRule, demands: &[Demand]) -> String {
     match demands.first().and_then(|demand| demand.fault) {
         Some(NoKey::TooManyValues) => format!("the key has more than {MAX_VALUES} values"),
         Some(NoKey::Missing(part)) => {
@@ -192,44 +194,4 @@ fn header((name, value): (&[u8], &[u8])) -> Header {
 
 fn text(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(bytes)
-}
-
-impl Source for Probe {
-    fn headers(&self) -> Headers {
-        // Envoy gives names in lower case, and values trimmed.
-        let names: Vec<String> =
-            self.headers.iter().map(|header| header.name.trim().to_ascii_lowercase()).collect();
-        let pseudo =
-            [(":method", self.method.as_str()), (":authority", &self.host), (":path", &self.path)];
-        let others = names
-            .iter()
-            .zip(&self.headers)
-            .map(|(name, header)| (name.as_str(), header.value.trim()));
-        let pairs: Vec<_> = pseudo
-            .into_iter()
-            .chain(others)
-            .map(|(name, value)| (name.as_bytes(), value.as_bytes()))
-            .collect();
-        Headers::from_pairs(&pairs)
-    }
-
-    fn header(&self, name: &str) -> Option<Vec<u8>> {
-        self.headers().values(name).next().map(<[u8]>::to_vec)
-    }
-
-    fn address(&self) -> Option<Vec<u8>> {
-        self.ip.map(|ip| ip.to_string().into_bytes())
-    }
-
-    fn route(&self) -> Option<Vec<u8>> {
-        self.route.clone().map(String::into_bytes)
-    }
-
-    fn peer(&self) -> Option<Vec<u8>> {
-        self.peer.clone().map(String::into_bytes)
-    }
-
-    fn claim(&self, name: &str) -> Values<'_> {
-        self.jwt.get(name).into_iter().flatten().map(|value| value.as_bytes().into()).collect()
-    }
 }

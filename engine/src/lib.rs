@@ -34,3 +34,6 @@ pub mod worker;
 
 mod compact;
 mod varint;
+
+/// For keys that a client cannot choose, or that are secretly hashed first.
+type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

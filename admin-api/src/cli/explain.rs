@@ -1,6 +1,6 @@
 use std::{net::IpAddr, path::PathBuf};
 
-use penstock_engine::{explain::explain, rules::parse_either};
+use penstock_engine::{explain::explain, policy::Policy, rules::parse_either};
 use penstock_protocol::{
     explain::{Explanation, Header, KeyExplanation, Probe, Reply, RuleExplanation},
     rules::Mode,
@@ -60,7 +60,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             let config = parse_either(&read_text(path)?)
                 .map_err(|problems| Exit::Invalid.because(show_problems(path, &problems)))?;
             probe.group = args.group.clone().unwrap_or(config.group);
-            explain(&config.file, &probe, None)
+            explain(&config.file, &Policy::compile(&config.file, &probe.group), &probe, None)
         }
         None => args.connection.client()?.post("/explain", &probe).await?,
     };

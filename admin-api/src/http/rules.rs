@@ -6,6 +6,7 @@ use axum::{
 };
 use penstock_engine::{
     explain::explain,
+    policy::Policy,
     rules::{self, check_name},
 };
 use penstock_protocol::{
@@ -157,7 +158,10 @@ pub async fn explain_request(
     Body(probe): Body<Probe>,
 ) -> Json<Explanation> {
     // An explanation quotes the request but never a condition, so viewers get the true one.
-    let run = move |app: &App| explain(&app.rules.current().file, &probe, Some(app.db.secret));
+    let run = move |app: &App| {
+        let file = &app.rules.current().file;
+        explain(file, &Policy::compile(file, &probe.group), &probe, Some(app.db.secret))
+    };
     Json(app.blocking(run).await)
 }
 

@@ -1,23 +1,24 @@
 //! Finds the few conditions, among thousands, that a request may meet.
 //!
-//! Each condition is filed under the entries of its most telling field. An entry has a shape, such
+//! Each condition is filed under the entries of its least crowded field. An entry has a shape, such
 //! as "the first and third path segments" or "a /24", and a request is looked up once per shape.
 //! The cost follows the number of distinct shapes, not the number of conditions.
 
 use std::{
     borrow::Cow,
-    collections::HashMap,
+    collections::HashSet,
     hash::{BuildHasher, Hasher},
     net::IpAddr,
 };
 
 use foldhash::fast::FixedState;
 use ipnet::IpNet;
-use penstock_protocol::rules::Match;
 
-use super::{Field, exact_value, fields, paths};
-use crate::compact;
-use crate::request::{Path, Request, normal_host};
+use super::{Condition, Field, Test};
+use crate::{
+    Map, compact,
+    request::{Path, Request},
+};
 
 /// Testing this few conditions is quicker than looking them up.
 const FEW: usize = 3;
@@ -26,12 +27,21 @@ const LONGEST_FILED_LIST: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Index {
-    shapes: Vec<Shape>,
-    /// Sorted. A token is a hash, so a collision only adds a candidate.
-    filed: Vec<(u64, u32)>,
-    /// Where each token's run in `filed` starts.
-    starts: HashMap<u64, u32, FixedState>,
+    /// The first conditions, up to one more than [`FEW`].
+    first: Vec<u32>,
+    shapes: HashSet<Shape, FixedState>,
+    /// A token is a hash, so a collision only adds a candidate.
+    chains: Map<u64, Chain>,
+    /// A condition's number, and the place here of the one filed before it under the same token.
+    links: Vec<(u32, u32)>,
     unfiled: Vec<u32>,
+}
+
+/// The conditions filed under one token.
+#[derive(Clone, Copy, Debug, Default)]
+struct Chain {
+    length: u32,
+    newest: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -55,46 +65,45 @@ enum Shape {
 type Entries = Vec<(Shape, u64)>;
 
 impl Index {
-    /// Each condition comes with the number by which to report it.
+    /// `number` is what to report the condition by. It must be higher than those before.
     #[cold]
-    pub fn new<'a>(conditions: impl Iterator<Item = (u32, &'a Match)> + Clone) -> Self {
-        let mut index = Self::default();
-        if conditions.clone().nth(FEW).is_none() {
-            index.unfiled.extend(conditions.map(|(number, _)| number));
-            return index;
+    pub fn add(&mut self, number: u32, condition: &Condition) {
+        if self.first.len() <= FEW {
+            self.first.push(number);
         }
-        let mut sharing = HashMap::<u64, u32, FixedState>::default();
-        for (_, token) in conditions.clone().flat_map(|(_, spec)| ways_in(spec)).flatten() {
-            *sharing.entry(token).or_default() += 1;
+        let crowd = |(test, entries): &(&Test, Entries)| {
+            let longest = entries.iter().map(|(_, token)| self.chain(*token).length).max();
+            // Most requests share their method, however few conditions do.
+            (matches!(test, Test::Methods(_)), longest)
+        };
+        let ways_in = condition.0.iter().map(|test| (test, entries(test)));
+        let short =
+            ways_in.filter(|(_, entries)| (1..=LONGEST_FILED_LIST).contains(&entries.len()));
+        let Some((_, entries)) = short.min_by_key(crowd) else { return self.unfiled.push(number) };
+        for (shape, token) in entries {
+            self.shapes.insert(shape);
+            let chain = self.chains.entry(token).or_default();
+            self.links.push((number, chain.newest));
+            *chain = Chain { length: chain.length + 1, newest: self.links.len() as u32 - 1 };
         }
-        let crowd = |entries: &Entries| entries.iter().map(|(_, token)| sharing.get(token)).max();
-        let mut shapes = HashMap::<Shape, (), FixedState>::default();
-        for (number, spec) in conditions {
-            let Some(entries) = ways_in(spec).min_by_key(crowd) else {
-                index.unfiled.push(number);
-                continue;
-            };
-            for (shape, token) in entries {
-                shapes.insert(shape, ());
-                index.filed.push((token, number));
-            }
-        }
-        index.shapes.extend(shapes.into_keys());
-        compact::sort_by(&mut index.filed, Ord::cmp);
-        for (place, (token, _)) in index.filed.iter().enumerate() {
-            index.starts.entry(*token).or_insert(place as u32);
-        }
-        index
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.first.is_empty()
     }
 
     /// In rising order. It includes every condition that the request meets.
     #[inline]
     pub fn candidates(&self, request: &Request) -> Cow<'_, [u32]> {
-        if self.shapes.is_empty() {
-            self.unfiled.as_slice().into()
+        if self.first.len() <= FEW {
+            self.first.as_slice().into()
         } else {
             self.look_up(request).into()
         }
+    }
+
+    fn chain(&self, token: u64) -> Chain {
+        self.chains.get(&token).copied().unwrap_or_default()
     }
 
     fn look_up(&self, request: &Request) -> Vec<u32> {
@@ -102,9 +111,10 @@ impl Index {
         found.extend(&self.unfiled);
         for shape in &self.shapes {
             shape.tokens(request, &mut |token| {
-                let start = self.starts.get(&token).map_or(usize::MAX, |start| *start as usize);
-                let run = self.filed.get(start..).unwrap_or_default().iter();
-                found.extend(run.take_while(|(own, _)| *own == token).map(|(_, number)| *number));
+                let Chain { length, newest } = self.chain(token);
+                let link = |place: u32| self.links.get(place as usize);
+                let links = std::iter::successors(link(newest), |(_, before)| link(*before));
+                found.extend(links.take(length as usize).map(|(number, _)| *number));
             });
         }
         if found.len() > self.unfiled.len().max(1) {
@@ -174,40 +184,35 @@ impl Shape {
     }
 }
 
-/// Each field under which a condition could be filed, the cheapest to look up first.
-#[cold]
-fn ways_in(spec: &Match) -> impl Iterator<Item = Entries> {
-    let texts = |shape: Shape, texts: &[String]| -> Entries {
-        texts.iter().map(|text| shape.clone().entry(text.as_bytes())).collect()
+/// What a test would be filed under. Empty: it cannot be.
+fn entries(test: &Test) -> Entries {
+    let all = |texts: &mut dyn Iterator<Item = &[u8]>, shape: &dyn Fn(&[u8]) -> Shape| {
+        texts.take(LONGEST_FILED_LIST + 1).map(|text| shape(text).entry(text)).collect()
     };
-    let values = fields(spec).filter_map(|(field, patterns)| {
-        let entry = |value| Shape::Value(field.clone()).entry(value);
-        patterns.iter().map(|pattern| exact_value(pattern).map(entry)).collect()
-    });
-    let networks = spec.ips.iter().take(LONGEST_FILED_LIST + 1).map(network_entry).collect();
-    [
-        spec.paths.iter().map(|path| path_entry(path)).collect(),
-        spec.hosts.iter().map(|host| host_entry(host)).collect(),
-    ]
-    .into_iter()
-    .chain(values)
-    .chain([networks, texts(Shape::Route, &spec.routes), texts(Shape::Method, &spec.methods)])
-    .filter(|entries: &Entries| (1..=LONGEST_FILED_LIST).contains(&entries.len()))
+    match test {
+        Test::Methods(methods) => all(&mut methods.iter(), &|_| Shape::Method),
+        Test::Paths(paths) => all(&mut paths.patterns(), &path_shape),
+        Test::Hosts { names, wild } => all(&mut names.iter().chain(wild.iter()), &host_shape),
+        Test::Value(test) if test.any || test.regexes.is_some() => Vec::new(),
+        Test::Value(test) => all(&mut test.exact.iter(), &|_| Shape::Value(test.field.clone())),
+        Test::Addresses(ranges) => {
+            ranges.0.iter().take(LONGEST_FILED_LIST + 1).map(network_entry).collect()
+        }
+        Test::Routes(routes) => all(&mut routes.iter(), &|_| Shape::Route),
+    }
 }
 
-fn path_entry(pattern: &str) -> (Shape, u64) {
-    let pattern = paths::normal(pattern);
-    let fixed = Path::segments(&pattern).take_while(|segment| *segment != b"**");
+fn path_shape(pattern: &[u8]) -> Shape {
+    let fixed = Path::segments(pattern).take_while(|segment| *segment != b"**");
     let literals =
         fixed.take(u16::BITS as usize).enumerate().filter(|(_, segment)| *segment != b"*");
     let leading = literals.fold(0, |bits, (place, _)| bits | 1 << place);
-    let last = Path::segments(&pattern).any(|segment| segment == b"**") && !pattern.ends_with(b"*");
-    Shape::Path { leading, last }.entry(&pattern)
+    let last = Path::segments(pattern).any(|segment| segment == b"**") && !pattern.ends_with(b"*");
+    Shape::Path { leading, last }
 }
 
-fn host_entry(pattern: &str) -> (Shape, u64) {
-    let host = normal_host(pattern.into());
-    Shape::Host(labels_of(&host).take_while(|label| !label.starts_with(b"*")).count()).entry(&host)
+fn host_shape(pattern: &[u8]) -> Shape {
+    Shape::Host(labels_of(pattern).take_while(|label| !label.starts_with(b"*")).count())
 }
 
 fn network_entry(network: &IpNet) -> (Shape, u64) {

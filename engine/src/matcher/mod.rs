@@ -2,17 +2,19 @@
 
 mod index;
 mod paths;
+mod regexes;
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use penstock_protocol::rules::{Match, ValuePattern};
-use regex_lite::Regex;
 
 pub use self::index::Index;
-use self::paths::Paths;
-use crate::compact;
-use crate::request::{Request, Values, normal_host};
+use self::{paths::Paths, regexes::Regexes};
+use crate::{
+    compact,
+    request::{Request, Values, normal_host},
+};
 
 /// How well a request fits. A rule takes a loose fit, so that no spelling escapes it. An exemption
 /// takes only an exact one, so that no spelling earns it.
@@ -38,7 +40,11 @@ pub struct Condition(Box<[Test]>);
 pub enum Test {
     Methods(Texts),
     Paths(Paths),
-    Hosts { names: Texts, suffixes: Box<[Box<[u8]>]> },
+    /// Each of `wild` starts with a star.
+    Hosts {
+        names: Texts,
+        wild: Texts,
+    },
     Value(Box<ValueTest>),
     Addresses(Ranges),
     Routes(Texts),
@@ -49,7 +55,7 @@ pub struct ValueTest {
     pub field: Field,
     any: bool,
     exact: Texts,
-    patterns: Vec<Regex>,
+    regexes: Option<Regexes>,
 }
 
 /// A named value of a request.
@@ -71,13 +77,9 @@ impl Condition {
             tests.push(Test::Paths(Paths::new(&spec.paths)));
         }
         if !spec.hosts.is_empty() {
-            let hosts = || spec.hosts.iter().map(|host| normal_host(host.clone().into_bytes()));
-            tests.push(Test::Hosts {
-                names: hosts().filter(|host| !host.starts_with(b"*")).collect(),
-                suffixes: hosts()
-                    .filter_map(|host| Some(host.strip_prefix(b"*")?.into()))
-                    .collect(),
-            });
+            let hosts = spec.hosts.iter().map(|host| normal_host(host.clone().into_bytes()));
+            let (wild, names) = hosts.partition(|host| host.starts_with(b"*"));
+            tests.push(Test::Hosts { names: Texts::new(names), wild: Texts::new(wild) });
         }
         tests.extend(fields(spec).map(|(field, patterns)| ValueTest::compile(field, patterns)));
         if !spec.ips.is_empty() {
@@ -98,6 +100,14 @@ impl Condition {
         self.0.iter().find(|test| !test.holds(request))
     }
 
+    /// Whether it needs more of the headers than one pseudo-header.
+    pub fn reads_headers(&self) -> bool {
+        let is_pseudo =
+            |test: &&Test| matches!(test, Test::Methods(_) | Test::Paths(_) | Test::Hosts { .. });
+        let is_header = |test: &Test| matches!(test, Test::Value(test) if matches!(test.field, Field::Header(_)));
+        self.0.iter().filter(is_pseudo).count() > 1 || self.0.iter().any(is_header)
+    }
+
     pub fn fit(&self, request: &Request) -> Fit {
         if !self.holds(request) {
             Fit::None
@@ -114,9 +124,10 @@ impl Test {
         match self {
             Self::Methods(methods) => methods.contains(request.method()),
             Self::Paths(paths) => paths.match_loosely(request.path()),
-            Self::Hosts { names, suffixes } => {
+            Self::Hosts { names, wild } => {
                 let host = request.host();
-                names.contains(host) || suffixes.iter().any(|suffix| host.ends_with(suffix))
+                let mut suffixes = wild.iter().filter_map(|pattern| pattern.get(1..));
+                names.contains(host) || suffixes.any(|suffix| host.ends_with(suffix))
             }
             Self::Value(test) => test.field.values(request).iter().any(|value| test.accepts(value)),
             Self::Addresses(ranges) => request.address().is_some_and(|ip| ranges.contains(ip)),
@@ -139,22 +150,22 @@ impl Test {
 
 impl ValueTest {
     fn compile(field: Field, patterns: &[ValuePattern]) -> Test {
-        let regex = |pattern: &ValuePattern| match pattern {
-            ValuePattern::Regex(source) => crate::rules::whole_value_regex(source).ok(),
-            _ => None,
-        };
-        Test::Value(Box::new(Self {
-            field,
-            any: patterns.contains(&ValuePattern::Any),
-            exact: patterns.iter().filter_map(exact_value).map(<[u8]>::to_vec).collect(),
-            patterns: patterns.iter().filter_map(regex).collect(),
-        }))
+        let (mut any, mut exact, mut regexes) = (false, Vec::new(), Vec::new());
+        for pattern in patterns {
+            match pattern {
+                ValuePattern::Any => any = true,
+                ValuePattern::Exact(value) => exact.push(value.clone().into_bytes()),
+                ValuePattern::Regex(source) => regexes.push(source.as_str()),
+            }
+        }
+        let (exact, regexes) = (Texts::new(exact), Regexes::new(&regexes));
+        Test::Value(Box::new(Self { field, any, exact, regexes }))
     }
 
     fn accepts(&self, value: &[u8]) -> bool {
         self.any
             || self.exact.contains(value)
-            || self.patterns.iter().any(|regex| regex.is_match(&String::from_utf8_lossy(value)))
+            || self.regexes.as_ref().is_some_and(|regexes| regexes.matches(value))
     }
 }
 
@@ -179,32 +190,28 @@ fn fields(spec: &Match) -> impl Iterator<Item = (Field, &[ValuePattern])> {
     })
 }
 
-fn exact_value(pattern: &ValuePattern) -> Option<&[u8]> {
-    match pattern {
-        ValuePattern::Exact(value) => Some(value.as_bytes()),
-        _ => None,
-    }
-}
-
 /// A sorted set.
 #[derive(Debug)]
 pub struct Texts(Box<[Box<[u8]>]>);
 
 impl Texts {
+    #[cold]
+    fn new(texts: Vec<Vec<u8>>) -> Self {
+        let mut texts: Box<[Box<[u8]>]> = texts.into_iter().map(Vec::into_boxed_slice).collect();
+        compact::sort_by(&mut texts, Ord::cmp);
+        Self(texts)
+    }
+
     fn of(texts: &[String]) -> Self {
-        texts.iter().map(|text| text.clone().into_bytes()).collect()
+        Self::new(texts.iter().map(|text| text.clone().into_bytes()).collect())
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.iter().map(Box::as_ref)
     }
 
     fn contains(&self, text: &[u8]) -> bool {
         self.0.binary_search_by(|own| own.as_ref().cmp(text)).is_ok()
-    }
-}
-
-impl FromIterator<Vec<u8>> for Texts {
-    fn from_iter<I: IntoIterator<Item = Vec<u8>>>(texts: I) -> Self {
-        let mut texts: Box<[Box<[u8]>]> = texts.into_iter().map(Vec::into_boxed_slice).collect();
-        compact::sort_by(&mut texts, Ord::cmp);
-        Self(texts)
     }
 }
 

@@ -8,22 +8,30 @@ pub struct Paths {
     /// The patterns without wildcards, normalised.
     literals: Texts,
     /// The patterns with wildcards, normalised.
-    globs: Box<[Box<[u8]>]>,
+    globs: Texts,
     /// The patterns that were written in another form than their normal one.
-    as_written: Box<[Box<[u8]>]>,
+    as_written: Texts,
 }
 
 impl Paths {
     #[cold]
     pub fn new(patterns: &[String]) -> Self {
-        let (globs, literals): (Vec<_>, Vec<_>) =
-            patterns.iter().map(|pattern| normal(pattern)).partition(|path| path.contains(&b'*'));
-        let written = patterns.iter().filter(|pattern| normal(pattern) != pattern.as_bytes());
-        Self {
-            literals: literals.into_iter().collect(),
-            globs: globs.into_iter().map(Vec::into_boxed_slice).collect(),
-            as_written: written.map(|pattern| pattern.as_bytes().into()).collect(),
+        let (mut literals, mut globs, mut as_written) = (Vec::new(), Vec::new(), Vec::new());
+        for pattern in patterns {
+            let path = Path::new(pattern.as_str().into());
+            let normal = path.normal();
+            if normal != pattern.as_bytes() {
+                as_written.push(pattern.as_str().into());
+            }
+            if normal.contains(&b'*') { &mut globs } else { &mut literals }.push(normal.to_vec());
         }
+        let [literals, globs, as_written] = [literals, globs, as_written].map(Texts::new);
+        Self { literals, globs, as_written }
+    }
+
+    /// Normalised.
+    pub fn patterns(&self) -> impl Iterator<Item = &[u8]> {
+        self.literals.iter().chain(self.globs.iter())
     }
 
     pub fn match_loosely(&self, path: &Path) -> bool {
@@ -35,17 +43,12 @@ impl Paths {
         let sent = path.as_sent();
         let as_written =
             |pattern: &[u8]| pattern == sent || (path.is_plain() && glob(pattern, sent));
-        (path.is_plain() && self.match_normal(sent))
-            || self.as_written.iter().any(|pattern| as_written(pattern))
+        (path.is_plain() && self.match_normal(sent)) || self.as_written.iter().any(as_written)
     }
 
     fn match_normal(&self, path: &[u8]) -> bool {
         self.literals.contains(path) || self.globs.iter().any(|pattern| glob(pattern, path))
     }
-}
-
-pub fn normal(pattern: &str) -> Vec<u8> {
-    Path::new(pattern.into()).normal().to_vec()
 }
 
 /// Backtracks only to the latest `**`, so the time is at most the product of the two lengths.

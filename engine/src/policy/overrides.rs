@@ -1,15 +1,13 @@
 //! Which of a rule's limits a request gets.
 
-use std::collections::HashMap;
-
-use foldhash::fast::FixedState;
 use penstock_protocol::{
     Fingerprint,
-    rules::{Rule, Settings},
+    rules::{Limit, Override, Rule, Settings},
 };
 
-use super::tier::{Editions, Tier, quota_in_edition};
+use super::tier::{Tier, quota_of};
 use crate::{
+    Map,
     key::{Key, KeyHash},
     matcher::{Condition, Fit, Index},
     request::Request,
@@ -27,8 +25,8 @@ pub struct Choice {
 pub struct Overrides {
     entries: Vec<Entry>,
     by_match: Index,
-    by_key: HashMap<KeyHash, usize, FixedState>,
-    by_fingerprint: HashMap<Fingerprint, usize, FixedState>,
+    by_key: Map<u128, usize>,
+    by_fingerprint: Map<u128, usize>,
 }
 
 #[derive(Debug)]
@@ -37,41 +35,80 @@ struct Entry {
     tier: Option<usize>,
 }
 
-impl Overrides {
-    #[cold]
-    pub fn compile(rule: &Rule, settings: &Settings) -> (Vec<Tier>, Self) {
-        let editions = Editions::new(rule);
-        let mut tiers = Vec::new();
-        let mut known = HashMap::<_, _, FixedState>::default();
-        let mut tier_of = |limit, burst, is_apart| {
-            *known.entry((limit, burst, is_apart)).or_insert_with(|| {
-                let edition =
-                    if is_apart { Editions::apart(rule, limit, burst) } else { editions.shared };
-                tiers.push(Tier::new(quota_in_edition(rule, limit, burst, edition)?));
-                Some(tiers.len() - 1)
-            })
-        };
-        tier_of(rule.limit, rule.burst, false);
+/// A rule's limits, while its overrides are being compiled.
+#[derive(Default)]
+pub struct Limits {
+    tiers: Vec<Tier>,
+    /// Each limit's tier. Those that keys name have tiers of their own.
+    known: Map<(Limit, Option<u64>, bool), Option<usize>>,
+    overrides: Overrides,
+    /// Whether a `match` comes before a key's override, and so can take the key from it.
+    can_keys_move: bool,
+}
 
-        let matches =
-            (0..).zip(&rule.overrides).filter_map(|(at, entry)| Some((at, entry.when.as_deref()?)));
-        let mut overrides = Self { by_match: Index::new(matches), ..Self::default() };
-        for (position, entry) in rule.overrides.iter().enumerate() {
-            overrides.entries.push(Entry {
-                when: entry.when.as_deref().map(Condition::new),
-                tier: tier_of(entry.limit, entry.burst, editions.is_apart(entry)),
-            });
-            if let Some(fingerprint) = entry.fingerprint {
-                overrides.by_fingerprint.entry(fingerprint).or_insert(position);
-            } else if entry.when.is_none()
-                && let Ok(key) = Key::typed(&rule.key, settings, &entry.key)
-            {
-                overrides.by_key.entry(key.hash()).or_insert(position);
-            }
-        }
-        (tiers, overrides)
+impl Limits {
+    /// Starts with the overrides that the rule holds.
+    pub fn new(rule: &Rule, settings: &Settings) -> Self {
+        let mut limits = Self::default();
+        limits.tier(rule, rule.limit, rule.burst, false);
+        limits.add(rule, settings, &rule.overrides);
+        limits
     }
 
+    #[cold]
+    pub fn add(&mut self, rule: &Rule, settings: &Settings, more: &[Override]) {
+        for entry in more {
+            let tier = self.tier(rule, entry.limit, entry.burst, entry.when.is_none());
+            let Overrides { entries, by_match, by_key, by_fingerprint } = &mut self.overrides;
+            let (position, when) = (entries.len(), entry.when.as_deref().map(Condition::new));
+            self.can_keys_move |= when.is_none() && !by_match.is_empty();
+            if let Some(when) = &when {
+                by_match.add(position as u32, when);
+            } else if let Some(fingerprint) = entry.fingerprint {
+                by_fingerprint.entry(fingerprint.0).or_insert(position);
+            } else if let Ok(key) = Key::typed(&rule.key, settings, &entry.key) {
+                by_key.entry(key.hash().0).or_insert(position);
+            }
+            entries.push(Entry { when, tier });
+        }
+    }
+
+    /// Limits that one key can move between, from request to request, come to share an edition:
+    /// otherwise each move would count as an edit, and cap what the key has used. Other limits do
+    /// not, so that editing one client's override leaves every other client's debt and queue alone.
+    pub fn finish(mut self) -> (Vec<Tier>, Overrides) {
+        let sharing = || {
+            let sharing =
+                self.known.iter().filter(|((.., is_key), _)| !is_key || self.can_keys_move);
+            sharing.filter_map(|(_, tier)| *tier)
+        };
+        // The rule's own limit, tier 0, is mixed in apart, so that swapping it with another is an edit.
+        let edition = |tier: usize| self.tiers.get(tier).map_or(0, |tier| tier.quota.edition);
+        let others = sharing().filter(|tier| *tier > 0).map(edition).fold(0, u16::wrapping_add);
+        let shared = edition(0) ^ others.rotate_left(1);
+        for tier in sharing() {
+            if let Some(tier) = self.tiers.get_mut(tier) {
+                tier.quota.edition = shared;
+            }
+        }
+        (self.tiers, self.overrides)
+    }
+
+    fn tier(
+        &mut self,
+        rule: &Rule,
+        limit: Limit,
+        burst: Option<u64>,
+        is_key: bool,
+    ) -> Option<usize> {
+        *self.known.entry((limit, burst, is_key)).or_insert_with(|| {
+            self.tiers.push(Tier::new(quota_of(rule, limit, burst)?));
+            Some(self.tiers.len() - 1)
+        })
+    }
+}
+
+impl Overrides {
     /// The first override that fits. One that fits only loosely counts if it is stricter than what
     /// the request would get without it, so that spelling neither earns nor escapes a limit.
     #[inline]
@@ -98,8 +135,8 @@ impl Overrides {
     ) -> Choice {
         let sealed =
             secret.filter(|_| !self.by_fingerprint.is_empty()).map(|secret| key.seal(secret));
-        let by_fingerprint = sealed.and_then(|fingerprint| self.by_fingerprint.get(&fingerprint));
-        let mut first = self.by_key.get(&key).into_iter().chain(by_fingerprint).min().copied();
+        let by_fingerprint = sealed.and_then(|fingerprint| self.by_fingerprint.get(&fingerprint.0));
+        let mut first = self.by_key.get(&key.0).into_iter().chain(by_fingerprint).min().copied();
         let mut loose = Vec::new();
         if let Some(request) = request {
             for position in self.by_match.candidates(request).iter().map(|at| *at as usize) {

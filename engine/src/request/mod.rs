@@ -4,6 +4,7 @@
 mod claims;
 mod headers;
 mod path;
+mod probe;
 mod values;
 
 use std::{borrow::Cow, cell::OnceCell, net::IpAddr};

@@ -135,7 +135,7 @@ impl<H: Host> Worker<H> {
         for (position, mut monitor) in self.rules.monitors.all() {
             monitor.tick(&self.host, now, wall);
             if let (Some(gauges), Some(rule)) =
-                (monitor.changed_gauges(now), self.rules.policy.rules.get(position))
+                (monitor.changed_gauges(now), self.rules.policy.rule(position))
             {
                 self.effects.extend(gauges.map(|(gauge, value)| Effect::Gauge {
                     stat: format!("penstock.adaptive.{}.{gauge}", rule.name),
@@ -157,7 +157,7 @@ impl<H: Host> Worker<H> {
     #[cold]
     pub(super) fn adaptive_statuses(&self, now: Micros) -> BTreeMap<String, AdaptiveStatus> {
         let statuses = self.rules.monitors.all().filter_map(|(position, monitor)| {
-            let rule = self.rules.policy.rules.get(position)?;
+            let rule = self.rules.policy.rule(position)?;
             Some((rule.name.clone(), monitor.status(&self.host, now)))
         });
         compact::collect(statuses)

@@ -6,11 +6,9 @@ use penstock_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Host, InForce, Worker};
+use super::{Host, Worker};
 use crate::{
     algorithm::WallClock,
-    policy::Policy,
-    rules,
     shared::{self, Key, Kind},
     table::Table,
     time::{MILLISECOND, Micros},
@@ -65,12 +63,9 @@ impl<H: Host> Worker<H> {
         if known.table_secret != self.control.table_secret {
             self.table = Table::new(self.namespace, self.control.table_secret, self.max_keys);
         }
-        // A filter without a link keeps to its own rules, whatever others in its group are sent.
+        // A filter without a link takes no bans that others in its group are sent.
         if self.admin.is_none() {
             return;
-        }
-        if known.rules_edition != self.control.rules_edition {
-            self.load_published_rules();
         }
         if known.bans_edition != self.control.bans_edition {
             self.bans = shared::read(&self.host, &self.record(Kind::Bans));
@@ -91,18 +86,6 @@ impl<H: Host> Worker<H> {
                 }
             });
         }
-    }
-
-    #[cold]
-    pub(super) fn compile(&self, json: &[u8]) -> Result<Policy, String> {
-        let text = str::from_utf8(json).map_err(|error| error.to_string())?;
-        let file = rules::parse(text).map_err(|problems| problems.to_string())?;
-        Ok(Policy::compile(&file, &self.group))
-    }
-
-    pub(super) fn enforce(&mut self, policy: Policy) {
-        self.rules = InForce::new(policy, &self.group, &self.rules.monitors);
-        self.refusals.clear();
     }
 
     #[cold]
@@ -127,17 +110,5 @@ impl<H: Host> Worker<H> {
     fn read_wall_offset(&self) -> Option<i64> {
         let (before, wall, after) = (self.host.now(), self.host.wall(), self.host.now());
         (after.saturating_sub(before) < MILLISECOND).then(|| wall.wrapping_sub(after).cast_signed())
-    }
-
-    #[cold]
-    fn load_published_rules(&mut self) {
-        let Some((json, _)) = self.host.get(&self.record(Kind::Rules)) else { return };
-        match self.compile(&json) {
-            Ok(policy) => self.enforce(policy),
-            // Another build of the filter, overlapping with this one, has accepted them.
-            Err(reason) => self
-                .effects
-                .push_back(Effect::Warn(format!("keeping the last good rules: {reason}"))),
-        }
     }
 }

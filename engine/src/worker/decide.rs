@@ -26,6 +26,7 @@ impl<H: Host> Worker<H> {
         if !self.has_served {
             self.has_served = true;
             self.follow_control(self.host.now());
+            self.load_rules_at_once();
         }
         let policy = &self.rules.policy;
         let mut charges = std::mem::take(&mut self.spare_charges);

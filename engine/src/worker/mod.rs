@@ -10,6 +10,7 @@ mod control;
 mod decide;
 mod effect;
 mod fleet;
+mod loading;
 mod passage;
 mod refusals;
 mod respond;
@@ -31,6 +32,7 @@ use self::{
     bans::Bans,
     control::Control,
     fleet::Fleet,
+    loading::Loading,
     passage::{Charge, InForce, Passage},
     refusals::Refusals,
     slots::{HeldSlots, SlotQueues},
@@ -39,6 +41,7 @@ use self::{
     turns::Turns,
 };
 use crate::{
+    Map,
     policy::Policy,
     rules,
     shared::{Namespace, SharedData},
@@ -50,11 +53,8 @@ pub const TOKEN_VARIABLE: &str = "PENSTOCK_PROXY_TOKEN";
 
 /// How often a worker looks for news from the others.
 pub const TICK: Micros = 25 * MILLISECOND;
-/// While a waiting request's turn is near.
+/// While a waiting request's turn is near, or rules are being compiled.
 pub const FAST_TICK: Micros = MILLISECOND;
-
-/// Keys are the proxy's own numbers or secretly hashed, so a client cannot choose collisions.
-type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// What a worker needs of Envoy at any moment.
 pub trait Host: SharedData {
@@ -82,6 +82,7 @@ pub struct Worker<H> {
 
     control: Control,
     rules: Rc<InForce>,
+    loading: Loading,
     bans: Bans,
     table: Table,
     refusals: Refusals,
@@ -121,15 +122,10 @@ impl<H: Host> Worker<H> {
         let text = text.ok_or("it is not text: give it as a google.protobuf.StringValue")?;
         let mut config = rules::parse_config(text).map_err(|problems| problems.to_string())?;
         if let Some(admin) = &mut config.admin {
+            // Without a token the server refuses the filter, and the log says so. Failing the load
+            // instead would stop all traffic on a gateway whose pods have yet to get the variable.
             let token = admin.token.take().or(token).map(|token| token.trim().to_owned());
-            admin.token = token.filter(|token| {
-                !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
-            });
-            if admin.token.is_none() {
-                return Err(format!(
-                    "admin.token: give a proxy token here, or as {TOKEN_VARIABLE} in the VM's environment_variables"
-                ));
-            }
+            admin.token = token.filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()));
         }
         Ok(Self::new(host, config, SipHasher13::new().hash(bytes)))
     }
@@ -154,6 +150,7 @@ impl<H: Host> Worker<H> {
             has_started: false,
             has_served: false,
             control: Control::default(),
+            loading: Loading::default(),
             bans: Bans::default(),
             passages: Map::default(),
             spare_charges: Vec::new(),
@@ -172,6 +169,7 @@ impl<H: Host> Worker<H> {
     pub fn on_tick(&mut self) {
         let now = self.host.now();
         self.follow_control(now);
+        self.load_rules_a_step();
         if self.stats.is_flush_due(now) {
             self.flush_stats(now);
             self.follow_wall_clock(now);
@@ -250,7 +248,8 @@ impl<H: Host> Worker<H> {
 
     fn wanted_tick(&self, now: Micros) -> Micros {
         let is_turn_near = self.turns.next_due().is_some_and(|due| due < now + 2 * TICK);
-        if is_turn_near || !self.slot_queues.is_empty() { FAST_TICK } else { TICK }
+        let is_busy = is_turn_near || !self.slot_queues.is_empty() || self.loading.is_under_way();
+        if is_busy { FAST_TICK } else { TICK }
     }
 
     fn set_tick(&mut self, period: Micros) {

@@ -112,7 +112,7 @@ impl InForce {
     }
 
     pub fn rule(&self, charge: &Charge) -> Option<&CompiledRule> {
-        self.policy.rules.get(charge.demand.rule)
+        self.policy.rule(charge.demand.rule)
     }
 
     pub fn is_shadow(&self, charge: &Charge) -> bool {
@@ -130,7 +130,7 @@ impl InForce {
         tier: usize,
         key: KeyHash,
     ) -> Option<BucketRef<'_>> {
-        let compiled = self.policy.rules.get(rule)?;
+        let compiled = self.policy.rule(rule)?;
         Some(BucketRef {
             rules: self,
             rule: compiled,

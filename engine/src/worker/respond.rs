@@ -42,11 +42,7 @@ impl<H: Host> Worker<H> {
         self.report_response(&mut passage, Some(read));
         let status = || str::from_utf8(&read(":status")?).ok()?.parse().ok();
         self.learn_costs(&mut passage, |rule| match &rule.cost {
-            _ if !rule.counted_statuses.is_empty()
-                && status().is_some_and(|status| !rule.counts_status(status)) =>
-            {
-                Finding::Costs(0)
-            }
+            _ if rule.ignores_response(status) => Finding::Costs(0),
             Cost::Read { from: CostSource::Trailer(_), .. } if !is_last => Finding::NotYet,
             // A gRPC reply without a message carries its trailers among the headers.
             Cost::Read {

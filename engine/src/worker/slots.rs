@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use penstock_protocol::quota::Step;
 
 use super::{
-    Host, Map, StreamId, Worker,
+    Host, StreamId, Worker,
     passage::{BucketRef, KeptBucket, Place},
 };
-use crate::{algorithm::SLOT_LIFE, table::Address, time::Micros};
+use crate::{Map, algorithm::SLOT_LIFE, table::Address, time::Micros};
 
 /// Two renewals may be lost before the slots lapse.
 const RENEW_AFTER: Micros = SLOT_LIFE * 3 / 10;

@@ -56,7 +56,7 @@ impl<H: Host> Worker<H> {
             };
             overall = overall.max(outcome);
             let position = charges.first().map_or(0, |charge| charge.demand.rule);
-            let Some(rule) = passage.rules.policy.rules.get(position) else { continue };
+            let Some(rule) = passage.rules.policy.rule(position) else { continue };
             let Some(Ok(mut tally)) =
                 passage.rules.tallies.get(position).map(|tally| tally.try_borrow_mut())
             else {
@@ -93,7 +93,7 @@ impl<H: Host> Worker<H> {
         }
         for (rules, position) in touched {
             let (Some(rule), Some(tally)) =
-                (rules.policy.rules.get(position), rules.tallies.get(position))
+                (rules.policy.rule(position), rules.tallies.get(position))
             else {
                 continue;
             };

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Map, StreamId};
-use crate::{table::Address, time::Micros};
+use super::StreamId;
+use crate::{Map, table::Address, time::Micros};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LineId {

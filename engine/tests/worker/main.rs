@@ -5,6 +5,7 @@ mod bad_replies;
 mod clients;
 mod costs;
 mod edits;
+mod loading;
 mod matching;
 mod memory;
 mod replies;

@@ -1,6 +1,7 @@
 use penstock_engine::{
     explain::explain,
     matcher::{Condition, Index},
+    policy::Policy,
     request::Request,
     rules,
     testing::{Describe, get},
@@ -68,8 +69,8 @@ fn explain_gives_the_failed_condition_the_key_and_the_filters_own_reply() {
     let listed = "{name: login, limit: 1/min, key: ip, match: {paths: /login}},
         {name: posts, limit: 1/min, match: {methods: POST}},
         {name: edge, limit: 1/min, groups: edge}";
-    let explanation =
-        explain(&rules::parse(&format!("rules: [{listed}]")).unwrap(), &get("/LOGIN"), None);
+    let file = rules::parse(&format!("rules: [{listed}]")).unwrap();
+    let explanation = explain(&file, &Policy::compile(&file, "default"), &get("/LOGIN"), None);
     let [login, posts, edge] = explanation.rules.as_slice() else { panic!("{explanation:?}") };
     assert_eq!(posts.reason, r#"match.methods does not include "GET""#);
     assert_eq!(edge.reason, r#"the rule is not for the group "default""#);
@@ -81,6 +82,12 @@ fn explain_gives_the_failed_condition_the_key_and_the_filters_own_reply() {
     assert_eq!(told.body.as_bytes(), real.refusal().body);
     assert_eq!(told.headers.len(), real.refusal().headers.iter().count());
     assert!(told.headers.iter().all(|header| real.header(&header.name) == Some(&header.value)));
+}
+
+fn index_of(specs: &[Match]) -> Index {
+    let mut index = Index::default();
+    (0..).zip(specs).for_each(|(number, spec)| index.add(number, &Condition::new(spec)));
+    index
 }
 
 #[test]
@@ -99,7 +106,7 @@ fn a_thousand_rules_leave_one_candidate() {
             (0..1_000).map(|number| rules::read(&spec(number)).unwrap()).collect();
         let probe =
             Probe { host: "a.r77.example".to_owned(), ..get("/api/v1/r77").with("k", "r77") };
-        let index = Index::new((0..).zip(&specs));
+        let index = index_of(&specs);
         assert_eq!(*index.candidates(&Request::new(&probe, false)), [77], "{pattern}");
     }
 }
@@ -143,7 +150,7 @@ proptest! {
         let probe = Probe { host: host.to_owned(), route: Some("r".to_owned()), ..get(&path).at_ip(ip) };
         let probe = values.iter().fold(probe, |probe, value| probe.with("k", value));
         let request = Request::new(&probe, true);
-        let candidates = Index::new((0..).zip(&specs)).candidates(&request).into_owned();
+        let candidates = index_of(&specs).candidates(&request).into_owned();
         for (number, spec) in (0..).zip(&specs) {
             prop_assert!(candidates.contains(&number) || !Condition::new(spec).holds(&request), "{:?}", spec);
         }

@@ -1,7 +1,10 @@
+use std::rc::Rc;
+
 use penstock_engine::{
     key::hash_of,
-    testing::{Describe, World, get},
+    testing::{Describe, Memory, TestHost, World, get},
     time::SECOND,
+    worker::{Decision, Worker},
 };
 use penstock_protocol::{
     rules::{KeyPart, Settings},
@@ -164,4 +167,12 @@ fn a_remembered_fleet_refusal_tells_the_true_wait() {
     world.advance(4 * SECOND);
     assert!(world.exchange(0, &costing("1"), "200").passed());
     assert_eq!(world.exchange(0, &costing("1"), "200").retry_after(), Some(4));
+}
+
+#[test]
+fn without_a_token_the_filter_loads_and_applies_its_own_rules() {
+    let host = TestHost::new(Rc::new(Memory::new(0)), Rc::default(), 1, 0);
+    let config = b"admin: {cluster: penstock}\nrules: [{name: a, limit: 0}]";
+    let mut worker = Worker::configure(host, config, None).unwrap();
+    assert!(matches!(worker.on_request(1, &get("/")), Decision::Refuse(_)));
 }

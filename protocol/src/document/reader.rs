@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::FilterConfig,
-    rules::{Problem, Rule, RuleFile, parse_count, quoted},
+    rules::{Override, Problem, Rule, RuleFile, parse_count, quoted},
 };
 
 impl<'a> Node<'a> {
@@ -33,6 +33,11 @@ impl<'a> Node<'a> {
     #[inline(never)]
     pub fn read_rule(self, path: &str) -> Result<Rule, Problem> {
         self.read(path)
+    }
+
+    #[inline(never)]
+    pub fn read_overrides(self) -> Result<Vec<Override>, Problem> {
+        self.read("")
     }
 
     /// Reads the value that stands at `path`.

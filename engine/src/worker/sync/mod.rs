@@ -13,16 +13,13 @@ use penstock_protocol::sync::{self, Balance, Counts, Reply};
 
 use self::census::Census;
 pub use self::ledger::{Entry, RuleKeys};
-use super::{Call, CallKind, CallResult, Effect, Host, TICK, Worker};
+use super::{Call, CallKind, CallResult, Effect, Host, Worker};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// Long enough for the server's hold and for a large rule file on a slow link.
 const TIMEOUT: Micros = sync::HOLD_MILLIS * MILLISECOND + 4 * SECOND;
 const FIRST_RETRY: Micros = 50 * MILLISECOND;
 const SLOWEST_RETRY: Micros = SECOND;
-/// After news, the next report waits until every worker has had time to take it up, so that the
-/// server does not say "applied" too early.
-const TAKE_UP: Micros = TICK * 5 / 2;
 /// A server that stops holding calls must not be called in a tight loop.
 const LEAST_GAP: Micros = 20 * MILLISECOND;
 
@@ -88,11 +85,10 @@ impl<H: Host> Worker<H> {
         } else {
             self.link.acknowledged.clear();
         }
-        let has_news = self.publish(reply, sent_at, now);
-        // The other workers need about as long to compile the rules as this one just took.
+        let take_up = self.publish(reply, sent_at, now);
         let done = self.host.now();
-        self.link.next_call =
-            if has_news { done + done.saturating_sub(now) + TAKE_UP } else { sent_at + LEAST_GAP };
+        // After news the report waits, so that the server does not say "applied" too early.
+        self.link.next_call = take_up.map_or(sent_at + LEAST_GAP, |time| done + time);
         self.send_report(done);
     }
 

@@ -14,23 +14,24 @@ use crate::{
     shared::{self, Kind},
     time::{MILLISECOND, Micros},
     worker::{
-        Effect, Host, Worker,
+        Effect, Host, TICK, Worker,
         bans::Bans,
         passage::{BucketRef, InForce, Place},
     },
 };
 
 const LONGEST_REASON: usize = 1_000;
+/// By then every worker has looked for news.
+const TAKE_UP: Micros = TICK * 5 / 2;
 
 impl<H: Host> Worker<H> {
-    /// Returns whether the other workers have something to take up.
+    /// Returns how long the other workers need to take up the news, if there is any.
     #[cold]
-    pub(super) fn publish(&mut self, reply: Reply, sent_at: Micros, now: Micros) -> bool {
+    pub(super) fn publish(&mut self, reply: Reply, sent_at: Micros, now: Micros) -> Option<Micros> {
         self.publish_loads(&reply.loads, now);
         // A server without rules, as after losing its data, takes none away.
         let offered = reply.revision.zip(reply.rules);
-        let outcome =
-            offered.map(|(revision, rules)| self.publish_rules(revision, rules.get().as_bytes()));
+        let outcome = offered.map(|(revision, rules)| self.publish_rules(revision, rules.get()));
         let has_bans = reply.bans.map(|bans| self.publish_bans(bans, reply.secret, now)).is_some();
         let rules = Rc::clone(&self.rules);
         for target in &reply.resets {
@@ -42,11 +43,14 @@ impl<H: Host> Worker<H> {
             reply.lookups.iter().map(|lookup| self.look_up(&rules, lookup, reply.secret, now));
         self.link.balances = balances.collect();
 
-        let has_rules = matches!(outcome, Some(Ok(_)));
+        let compile_time = outcome.iter().flatten().map(|(_, time)| *time).next();
+        let has_rules = compile_time.is_some();
         let is_first = self.control.secret != Some(reply.secret);
         self.change_control(&mut |control| {
             match outcome.clone() {
-                Some(Ok(revision)) => (control.revision, control.rejected) = (Some(revision), None),
+                Some(Ok((revision, _))) => {
+                    (control.revision, control.rejected) = (Some(revision), None)
+                }
                 Some(Err(rejection)) => control.rejected = Some(rejection),
                 None => {}
             }
@@ -63,26 +67,25 @@ impl<H: Host> Worker<H> {
             control.key_budget = reply.key_budget;
             control.answered_at = sent_at;
         });
-        // This worker has compiled the rules already.
-        self.control.rules_edition += u64::from(has_rules);
         self.follow_control(now);
-        is_first || has_rules || has_bans || !reply.resets.is_empty()
+        let has_news = is_first || has_rules || has_bans || !reply.resets.is_empty();
+        has_news.then(|| TAKE_UP + compile_time.unwrap_or(0))
     }
 
     #[cold]
-    fn publish_rules(&mut self, revision: Revision, json: &[u8]) -> Result<Revision, Rejection> {
-        match self.compile(json) {
-            Ok(policy) => {
-                shared::update_bytes(&self.host, &self.record(Kind::Rules), |_| {
-                    (Some(json.to_vec()), ())
-                });
+    fn publish_rules(
+        &mut self,
+        revision: Revision,
+        json: &str,
+    ) -> Result<(Revision, Micros), Rejection> {
+        match self.share_rules(json) {
+            Ok(compile_time) => {
                 self.effects.push_back(Effect::Info(format!(
                     "applied revision {}: {} rule(s)",
                     revision.number,
-                    policy.rules.len()
+                    self.rules.policy.rules.len()
                 )));
-                self.enforce(policy);
-                Ok(revision)
+                Ok((revision, compile_time))
             }
             Err(reason) => {
                 self.link.has_refused_rules = true;
