@@ -6,6 +6,7 @@
 mod adaptive;
 mod bans;
 mod buckets;
+mod charging;
 mod control;
 mod decide;
 mod effect;

@@ -9,7 +9,7 @@ use penstock_engine::{
 };
 use proptest::{collection::vec, prelude::*, sample::subsequence};
 
-use crate::{SETTLE, seeded, standalone};
+use crate::{SETTLE, managed, seeded, standalone};
 
 const TEAM: &str = "{name: team, limit: 10/hour}";
 const USER: &str = "{name: user, limit: 5/hour, key: 'header:user'}";
@@ -58,6 +58,51 @@ fn only_the_empty_rule_is_named() {
     let denied: Vec<_> = world.stats.keys().filter(|stat| stat.ends_with(".denied")).collect();
     assert_eq!(denied, ["penstock.requests.denied", "penstock.rule.tight.denied"]);
     assert_eq!(world.stats["penstock.rule.team.allowed"], 1);
+}
+
+const NEAR: &str = "{name: near, limit: 2/min, key: 'header:user'}";
+
+#[test]
+fn a_proxy_rules_refusal_names_the_longer_wait_of_an_empty_fleet_rule() {
+    for (far, rule, wait) in [
+        ("limit: 2/hour", "far", 1_800),
+        ("limit: 2/hour, max_delay: 10s", "far", 1_790),
+        ("limit: 1000/hour, cost: 500", "far", 1_800),
+        ("limit: 2/10s", "near", 30),
+        ("limit: 3/hour", "near", 30),
+    ] {
+        let (mut world, proxy) = managed(&format!("{NEAR}, {{name: far, scope: fleet, {far}}}"));
+        assert_eq!(world.count_passed(&proxy, &get("/"), 2), 2);
+        let fate = world.exchange(2, &get("/"), "200");
+        assert_eq!((fate.refusal().rule.as_str(), fate.retry_after()), (rule, Some(wait)), "{far}");
+        world.jump(wait * SECOND);
+        assert_eq!(world.count_passed(&proxy, &get("/"), 1), 1, "{far}");
+    }
+}
+
+#[test]
+fn a_flood_that_a_proxy_rule_refuses_hardly_reaches_the_quota_service() {
+    let (mut world, _) =
+        managed(&format!("{NEAR}, {{name: far, scope: fleet, limit: 99/s, key: 'header:user'}}"));
+    let clients: Vec<_> = (0..500).map(|user| get("/").with("user", &user.to_string())).collect();
+    let flood = |world: &mut World| {
+        clients.iter().filter(|client| world.exchange(0, client, "200").passed()).count()
+    };
+    assert_eq!([flood(&mut world), flood(&mut world)], [500, 500]);
+    let asks = world.server.quota_asks;
+    assert_eq!(flood(&mut world), 0);
+    assert_eq!(world.server.quota_asks - asks, 33);
+}
+
+#[test]
+fn a_proxy_rules_refusal_stands_when_the_quota_service_is_silent() {
+    let (mut world, proxy) =
+        managed(&format!("{NEAR}, {{name: far, scope: fleet, limit: 2/hour, on_outage: deny}}"));
+    world.count_passed(&proxy, &get("/"), 2);
+    world.server.hears = Box::new(|_| false);
+    let fate = world.exchange(0, &get("/"), "200");
+    assert_eq!((fate.refusal().rule.as_str(), fate.retry_after()), ("near", Some(30)));
+    assert!(!str::from_utf8(&fate.refusal().body).unwrap().contains("far"));
 }
 
 #[test]

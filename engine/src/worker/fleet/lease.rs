@@ -120,6 +120,10 @@ impl<H: Host> Worker<H> {
         })?
     }
 
+    pub(super) fn has_stock(&self, bucket: BucketRef, now: Micros) -> bool {
+        self.table.read(&self.host, self.stock_address(bucket), now).entry().is_some()
+    }
+
     pub(super) fn restock(
         &mut self,
         bucket: BucketRef,

@@ -10,6 +10,7 @@ mod outage;
 mod replies;
 mod sightings;
 mod stock;
+mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -40,6 +41,8 @@ pub struct Fleet {
     sightings: Sightings,
     /// The server's secret did not come in time, so requests have stopped waiting for it.
     lacks_secret: bool,
+    /// Paces the asks that are only for a refusal's wait.
+    peeked_until: Micros,
     scratch: Vec<u8>,
 }
 
@@ -64,9 +67,7 @@ impl<H: Host> Worker<H> {
         if self.control.secret.is_none() {
             self.follow_control(now);
         }
-        let is_out = self.fleet.breaker.is_open()
-            || (self.fleet.lacks_secret && self.control.secret.is_none())
-            || self.fleet.queue.len() >= MAX_QUEUED;
+        let is_out = self.is_out_of_reach();
         if is_leased(bucket, charge.demand.cost)
             && let Some(answer) = self.spend_stock(bucket, charge, is_out, now)
         {
@@ -112,6 +113,12 @@ impl<H: Host> Worker<H> {
                 self.return_leases(bucket, now, now);
             }
         }
+    }
+
+    fn is_out_of_reach(&self) -> bool {
+        self.fleet.breaker.is_open()
+            || (self.fleet.lacks_secret && self.control.secret.is_none())
+            || self.fleet.queue.len() >= MAX_QUEUED
     }
 
     fn accept_from_stock(

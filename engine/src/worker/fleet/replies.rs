@@ -40,6 +40,9 @@ impl<H: Host> Worker<H> {
                 (Step::Take(take), Some(answer)) => {
                     self.on_answer(bucket, &take, answer, ask.waiter, sent_at, now);
                 }
+                (Step::Peek(_), Some(_)) if let Some(waiter) = ask.waiter => {
+                    self.on_wait_known(bucket, answer, waiter, now);
+                }
                 // Requests cost more than was leased for them, and have used the limit up.
                 (Step::Settle(settle), Some(Answer { remaining: 0, .. }))
                     if settle.owed > settle.charged && is_leased(bucket, 1) =>
@@ -53,6 +56,9 @@ impl<H: Host> Worker<H> {
 
     pub(super) fn decide_by_outage(&mut self, ask: &Pending, now: Micros) {
         let (Some(bucket), Some(waiter)) = (ask.bucket.get(), ask.waiter) else { return };
+        if matches!(ask.step, Step::Peek(_)) {
+            return self.on_wait_known(bucket, None, waiter, now);
+        }
         self.deliver(waiter, now, |worker, charge| {
             let recall = || worker.recall_stock(bucket, charge.demand.cost, now);
             match waiter.has_stock.then(recall).flatten() {
