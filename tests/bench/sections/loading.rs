@@ -18,35 +18,52 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let mut lines = Vec::new();
     for (name, rules) in files.into_iter().filter(|(name, _)| options.wants(name)) {
         let server = Server::start().await;
-        let envoy = Envoy::with("{}").server(&server).start().await;
-        server.save_rules(&with_tripwire(Rules::for_hosts(1), "/first")).await;
-        until_refused(&envoy, "/first").await?;
+        let envoy = Envoy::with("{}").server(&server).workers(1).start().await;
+        put_in_force(&server, &envoy, &Rules::for_hosts(1), "/first").await?;
 
-        let file = with_tripwire(rules, "/second");
-        let (memory, started) = (usage::memory(envoy.process.pid()) as f64, Instant::now());
-        let save = async {
-            server.save_rules(&file).await;
-            started.elapsed()
-        };
-        let (saved, slowest) = tokio::join!(save, until_refused(&envoy, "/second"));
-        let millis = [saved, started.elapsed(), slowest?].map(|time| time.as_secs_f64() * 1e3);
-        let bytes = [file.len() as f64, usage::memory(envoy.process.pid()) as f64 - memory];
-        let figures = bytes.map(|bytes| bytes / 1e6).into_iter().chain(millis).map(figure);
-        lines.push([name.to_owned()].into_iter().chain(figures).collect());
+        let memory = || usage::memory(envoy.process.pid()) as f64;
+        let before = memory();
+        let loading = put_in_force(&server, &envoy, &rules, "/second").await?;
+        let bytes = [rules.file("rule").to_string().len() as f64, memory() - before];
+        // A proxy takes no news until its workers have had time for the last.
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let [_, editing @ ..] = put_in_force(&server, &envoy, &rules, "/third").await?;
+        let figures = bytes.map(|bytes| bytes / 1e6).into_iter().chain(loading).chain(editing);
+        lines.push([name.to_owned()].into_iter().chain(figures.map(figure)).collect());
     }
-    let header =
-        ["", "File, MB", "Added memory, MB", "Saved, ms", "In force, ms", "Slowest request, ms"];
+    let header = [
+        "",
+        "File, MB",
+        "Added memory, MB",
+        "Saved, ms",
+        "In force, ms",
+        "Slowest request, ms",
+        "Then another rule's edit: in force, ms",
+        "Slowest request, ms",
+    ];
     report.table(&header, lines);
     Ok(())
 }
 
-/// Adds a rule that blocks `path`, which shows when the file is in force.
-fn with_tripwire(rules: Rules, path: &str) -> String {
+/// Saves the rules with one more that blocks `path`, which shows when they are in force. Returns
+/// the milliseconds until they are saved, until they are in force, and of the slowest request.
+async fn put_in_force(
+    server: &Server,
+    envoy: &Envoy,
+    rules: &Rules,
+    path: &str,
+) -> Result<[f64; 3]> {
     let mut file = rules.file("rule");
     if let Some(rules) = file["rules"].as_array_mut() {
         rules.push(json!({"name": "tripwire", "match": {"paths": path}, "limit": 0}));
     }
-    file.to_string()
+    let (file, started) = (file.to_string(), Instant::now());
+    let save = async {
+        server.save_rules(&file).await;
+        started.elapsed()
+    };
+    let (saved, slowest) = tokio::join!(save, until_refused(envoy, path));
+    Ok([saved, started.elapsed(), slowest?].map(|time| time.as_secs_f64() * 1e3))
 }
 
 /// Returns the time that the slowest request took.
