@@ -71,10 +71,7 @@ impl Cgroup {
         let cpu_micros = self.entry("cpu.stat", "usage_usec")?;
         let used = cpu_micros - std::mem::replace(&mut self.cpu_micros, cpu_micros);
         let elapsed = now.duration_since(std::mem::replace(&mut self.sampled_at, now));
-        let cores = match self.numbers("cpu.max").unwrap_or_default()[..] {
-            [quota, period] => host_cores.min(quota / period),
-            _ => host_cores,
-        };
+        let cores = self.cores(host_cores);
         // The kernel drops inactive file pages before it runs out of memory.
         let current = self.numbers("memory.current")?.into_iter().sum::<f64>();
         let needed = current - self.entry("memory.stat", "inactive_file")?;
@@ -83,6 +80,16 @@ impl Cgroup {
             cpu: (used / elapsed.as_micros().max(1) as f64 / cores).clamp(0.0, 1.0),
             memory: (needed / bytes).clamp(0.0, 1.0),
         })
+    }
+
+    /// A quota and a set of CPUs each limit it. Either file is absent if its controller is off.
+    fn cores(&self, host_cores: f64) -> f64 {
+        let quota = match self.numbers("cpu.max").unwrap_or_default()[..] {
+            [quota, period] => Some(quota / period),
+            _ => None,
+        };
+        let pinned = self.read("cpuset.cpus.effective").ok().and_then(|list| count_cpus(&list));
+        quota.into_iter().chain(pinned).fold(host_cores, f64::min)
     }
 
     /// Leaves out the word `max`, which stands for no limit.
@@ -100,6 +107,15 @@ impl Cgroup {
         let path = self.folder.join(file);
         fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
     }
+}
+
+/// In a list such as `0-3,8`.
+fn count_cpus(list: &str) -> Option<f64> {
+    let count = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(last.parse::<f64>().ok()? - first.parse::<f64>().ok()? + 1.0)
+    };
+    list.trim().split(',').map(count).sum()
 }
 
 #[cfg(test)]
@@ -129,5 +145,10 @@ mod tests {
         write("memory.max", "max\n");
         let sample = cgroup.sample(start + Duration::from_secs(2), 4.0, 2_000.0).unwrap();
         assert_eq!(sample, Sample { cpu: 0.5, memory: 0.25 });
+
+        write("cpu.stat", "usage_usec 10400000\n");
+        write("cpuset.cpus.effective", "4-6,40\n");
+        let sample = cgroup.sample(start + Duration::from_secs(3), 64.0, 2_000.0).unwrap();
+        assert_eq!(sample.cpu, 0.75);
     }
 }

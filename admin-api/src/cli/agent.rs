@@ -7,6 +7,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use super::{
     Exit,
     client::Connection,
+    stop_signal,
     terminal::{Safe, note},
 };
 use crate::agent::{Sample, Sampler};
@@ -36,6 +37,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    tokio::select! {
+        () = stop => Ok(()),
+        outcome = report(args) => outcome,
+    }
+}
+
+async fn report(args: Args) -> anyhow::Result<()> {
     let client = args.connection.client()?;
     let mut sampler = Sampler::new(args.cgroup.as_deref())?;
     let host = args.host.or_else(|| sysinfo::System::host_name().ok()).unwrap_or_default();

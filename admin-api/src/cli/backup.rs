@@ -14,7 +14,7 @@ use super::{
     terminal::{Output, Safe},
 };
 
-/// Copy the running server's database: rules, history, tokens, bans and charts.
+/// Copy the running server's database: rules, history, tokens, bans, charts and fleet counts.
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to write it, or - for standard output

@@ -19,6 +19,7 @@ mod history;
 mod keys;
 mod schema;
 mod serve;
+mod signals;
 mod status;
 mod table;
 mod terminal;
@@ -31,6 +32,7 @@ use clap::{Parser, Subcommand};
 
 pub use check::read_text;
 pub use exit::Exit;
+pub use signals::stop_signal;
 
 use crate::{demo, generate};
 

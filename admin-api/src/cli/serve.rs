@@ -8,7 +8,7 @@ use penstock_protocol::api::Role;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use super::terminal::print;
+use super::{stop_signal, terminal::print};
 use crate::server::{self, Options, Server};
 
 /// Run the admin API, the dashboard and the quota service
@@ -50,18 +50,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let (tls, quota_only) = (options.tls_cert.is_some(), options.quota_only);
 
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = stop_signal()?;
     // Caught, it becomes a failed write instead of the end of the process.
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let server = Server::start(options).await?;
     if !quota_only {
         print(&greeting(&server, tls))?;
     }
-    tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
+    stop.await;
     server.stop().await;
     Ok(())
 }

@@ -22,7 +22,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use crate::{access::random_hex, assets, generate, server};
+use crate::{access::random_hex, assets, cli::stop_signal, generate, server};
 use envoy::Envoy;
 
 /// Try Penstock: two Envoys, the server and sample traffic, all on this machine
@@ -58,7 +58,7 @@ struct Places {
 
 pub async fn run(args: Args) -> Result<()> {
     // Before anything starts, so that no signal can skip the clearing up.
-    let stop = stop_signal()?;
+    let (stop, mut hangup) = (stop_signal()?, signal(SignalKind::hangup())?);
     envoy::require(&args.envoy).await?;
     require_free_ports(&args).await?;
 
@@ -84,6 +84,7 @@ pub async fn run(args: Args) -> Result<()> {
 
     let outcome = tokio::select! {
         () = stop => Ok(()),
+        _ = hangup.recv() => Ok(()),
         (error, ..) = select_all(envoys.iter_mut().map(|envoy| Box::pin(envoy.failure()))) => Err(error),
         served = upstream::serve(upstream) => served.context("the sample service failed"),
         shown = show(&places, args.no_traffic) => shown,
@@ -152,19 +153,6 @@ async fn require_free_ports(args: &Args) -> Result<()> {
         })?);
     }
     Ok(())
-}
-
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    })
 }
 
 fn loopback(port: u16) -> SocketAddr {

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, BufReader, Read},
+    pin::pin,
     thread,
     time::Duration,
 };
@@ -23,6 +24,7 @@ use tokio::{
 use super::{Selection, Snapshot, Sort, view};
 use crate::cli::{
     client::Client,
+    stop_signal,
     terminal::{FAINT, Safe, WARNING, styled},
 };
 
@@ -39,7 +41,7 @@ pub async fn watch(
     mut selection: Selection,
     mut snapshot: Snapshot,
 ) -> anyhow::Result<()> {
-    let mut terminated = signal(SignalKind::terminate())?;
+    let mut stop = pin!(stop_signal()?);
     let mut resized = signal(SignalKind::window_change())?;
     let screen = Screen::enter()?;
     let mut keys = keystrokes();
@@ -72,7 +74,7 @@ pub async fn watch(
                 Some(_) => {}
             },
             _ = resized.recv() => {}
-            _ = terminated.recv() => return Ok(()),
+            () = &mut stop => return Ok(()),
         }
     }
 }

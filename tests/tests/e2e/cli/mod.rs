@@ -1,6 +1,7 @@
 //! The commands that operate a server, run as a user runs them.
 
 mod access;
+mod agent;
 mod connection;
 mod editing;
 mod keys;
