@@ -9,7 +9,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    process::Command,
+    process::{self, Command},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -36,6 +36,8 @@ const FILTER_CALLBACKS: [&str; 11] = [
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    // For the test in `src/assets.rs`.
+    println!("cargo::rustc-env=BUILD_SCRIPT={}", env::current_exe()?.display());
 
     let filter = module("filter", &out)?;
     unless_unchanged(&filter, &out.join("filter.stamp"), || {
@@ -50,7 +52,7 @@ fn main() -> Result<()> {
     })?;
 
     let (statics, static_gzip) = (Path::new("../dashboard/static"), out.join("static-gzip"));
-    watch(if statics.exists() { statics } else { Path::new("../dashboard") });
+    watch(statics);
     gzip_folder(statics, &static_gzip)?;
 
     let mut list = String::from("&[\n");
@@ -65,16 +67,17 @@ fn main() -> Result<()> {
 /// The compiled module of the crate in the folder `part`, whose profile has the same name.
 fn module(part: &str, out: &Path) -> Result<PathBuf> {
     let variable = format!("PENSTOCK_{}", part.to_uppercase());
-    if let Some(path) = setting(&variable) {
+    println!("cargo::rerun-if-env-changed={variable}");
+    if let Some(path) = env::var_os(&variable).map(PathBuf::from) {
         ensure!(path.is_file(), "{variable} names {}, which is not a file", path.display());
         watch(&path);
         return Ok(path);
     }
-    for source in [part, "engine", "protocol", "Cargo.toml", "Cargo.lock"] {
+    for source in [part, "engine", "protocol", "envoy/snippet.yaml", "Cargo.toml", "Cargo.lock"] {
         watch(&Path::new("..").join(source));
     }
     require_wasm_target()?;
-    let target_dir = setting("PENSTOCK_WASM_TARGET_DIR").unwrap_or_else(|| out.join("target"));
+    let target_dir = out.join("target");
     let status = Command::new(env::var("CARGO")?)
         .args(["build", "--locked", "--target", WASM_TARGET, "--profile", part])
         .args(["--package", &format!("penstock-{part}"), "--target-dir"])
@@ -91,10 +94,13 @@ fn require_wasm_target() -> Result<()> {
     let rustc = Command::new(env::var("RUSTC")?)
         .args(["--print", "target-libdir", "--target", WASM_TARGET])
         .output()?;
-    ensure!(
-        Path::new(String::from_utf8(rustc.stdout)?.trim()).is_dir(),
-        "Rust's WebAssembly target is missing. Run: rustup target add {WASM_TARGET}"
-    );
+    if !Path::new(String::from_utf8(rustc.stdout)?.trim()).is_dir() {
+        // Cargo shows this line alone, and fails. An error would come under all of this script's output.
+        println!(
+            "cargo::error=Rust's WebAssembly target is missing. Run: rustup target add {WASM_TARGET}"
+        );
+        process::exit(0);
+    }
     Ok(())
 }
 
@@ -140,9 +146,6 @@ fn gzip_folder(from: &Path, to: &Path) -> Result<()> {
 /// Relative names, with `/` between folders, sorted so that builds are repeatable.
 fn files_under(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    if !folder.exists() {
-        return Ok(names);
-    }
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
@@ -173,11 +176,6 @@ fn empty(folder: &Path) -> io::Result<()> {
         fs::remove_dir_all(folder)?;
     }
     fs::create_dir_all(folder)
-}
-
-fn setting(variable: &str) -> Option<PathBuf> {
-    println!("cargo::rerun-if-env-changed={variable}");
-    env::var_os(variable).map(PathBuf::from)
 }
 
 fn watch(path: &Path) {

@@ -46,3 +46,22 @@ fn content_type(name: &str) -> &'static str {
         _ => "application/octet-stream",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    fn a_missing_wasm_target_fails_the_build_with_its_fix() {
+        let out = tempfile::tempdir().unwrap();
+        // Like a compiler without the target, `echo` names a library folder that is not there.
+        let mut script = Command::new(env!("BUILD_SCRIPT"));
+        script.env("OUT_DIR", out.path()).env("RUSTC", "echo").env_remove("PENSTOCK_FILTER");
+        let printed = String::from_utf8(script.output().unwrap().stdout).unwrap();
+        let errors: Vec<_> =
+            printed.lines().filter_map(|line| line.strip_prefix("cargo::error=")).collect();
+        let fix =
+            "Rust's WebAssembly target is missing. Run: rustup target add wasm32-unknown-unknown";
+        assert_eq!(errors, [fix]);
+    }
+}
