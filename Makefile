@@ -48,6 +48,8 @@ lint: modules ## Check formatting, and run each language's linter and type check
 	cargo clippy --locked --target $(WASM) $(addprefix -p ,$(WASM_CRATES)) -- -D warnings
 	cargo clippy --locked -p penstock-dashboard --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*
+	hadolint Dockerfile
+	yamllint --strict --config-file .lint/yamllint.yaml compose.yaml envoy admin-api/src/demo
 	scripts/lint-lua
 	ruff check --no-cache envoy
 	ruff format --no-cache --check envoy

@@ -7,6 +7,8 @@ services:
     environment:
       PENSTOCK_ADMIN_TOKEN: ${PENSTOCK_ADMIN_TOKEN:?make one with openssl rand -hex 24}
       PENSTOCK_PROXY_TOKEN: ${PENSTOCK_PROXY_TOKEN:?make one with openssl rand -hex 24}
+      # For commands: docker compose exec penstock penstock status
+      PENSTOCK_TOKEN: ${PENSTOCK_ADMIN_TOKEN}
     ports: ["127.0.0.1:8070:8070"]
     volumes: ["data:/data"]
     restart: unless-stopped
@@ -36,6 +38,7 @@ services:
 
   upstream:
     image: nginx:stable-alpine
+    restart: unless-stopped
 
 volumes:
   data:

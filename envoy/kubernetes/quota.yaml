@@ -15,6 +15,19 @@ spec:
       port: 8070
       targetPort: http
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: penstock-quota
+  namespace: penstock
+spec:
+  maxUnavailable: 1
+  # While Redis is down no replica is ready, and that must not hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: penstock-quota
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -39,12 +52,15 @@ spec:
       containers:
         - name: penstock
           image: penstock:0.1.0
-          args: [serve, --quota-only, --listen, "0.0.0.0:8070"]
+          args: [serve, --quota-only]
           envFrom:
             - secretRef:
                 name: penstock-proxy
             - secretRef:
                 name: penstock-redis
+            - secretRef:
+                name: penstock-viewer
+                optional: true
           ports:
             - name: http
               containerPort: 8070

@@ -41,12 +41,26 @@ spec:
         - name: penstock
           # Build it from the Dockerfile, and push it where your cluster can pull it.
           image: penstock:0.1.0
-          args: [serve, --listen, "0.0.0.0:8070", --data, /data]
+          args: [serve]
+          env:
+            # For commands: kubectl -n penstock exec penstock-0 -- penstock status
+            - name: PENSTOCK_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: penstock-admin
+                  key: PENSTOCK_ADMIN_TOKEN
           envFrom:
             - secretRef:
                 name: penstock-admin
             - secretRef:
                 name: penstock-proxy
+            # With quota.yaml, so that look-ups and resets reach the counts that the replicas keep.
+            - secretRef:
+                name: penstock-redis
+                optional: true
+            - secretRef:
+                name: penstock-viewer
+                optional: true
           ports:
             - name: http
               containerPort: 8070

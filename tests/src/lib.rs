@@ -16,6 +16,7 @@ mod browser;
 mod certificate;
 mod client;
 mod envoy;
+mod files;
 mod load;
 mod port;
 mod process;
@@ -30,12 +31,11 @@ pub use browser::Browser;
 pub use certificate::Certificate;
 pub use client::{Fetch, Reply, Tally, client, client_builder, send_many, send_raw};
 pub use envoy::{Envoy, EnvoySetup, cluster};
+pub use files::{documents, project_file, repository, shipped};
 pub use load::Load;
 pub use port::Port;
 pub use process::Process;
-pub use programs::{
-    envoy_program, filter_module, output_of, penstock, penstock_program, repository,
-};
+pub use programs::{envoy_program, filter_module, output_of, penstock, penstock_program};
 pub use server::{ADMIN_TOKEN, PROXY_TOKEN, Server, ServerSetup};
 pub use upstream::Upstream;
 pub use valkey::Valkey;

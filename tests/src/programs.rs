@@ -7,9 +7,7 @@ use std::{
     sync::LazyLock,
 };
 
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the workspace")
-}
+use crate::repository;
 
 /// `PENSTOCK_BIN` (absolute, or relative to the repository), else the debug build.
 pub fn penstock_program() -> PathBuf {

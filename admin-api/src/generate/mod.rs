@@ -26,11 +26,12 @@ pub fn render(args: &Args) -> Result<String> {
         "--quota-server needs --mode fleet"
     );
     ensure!(
-        args.server_ca.is_none() || args.format == Format::Envoy,
-        "--server-ca needs --format envoy"
+        args.server_ca.is_none() || matches!(args.format, Format::Envoy | Format::Snippet),
+        "--server-ca needs --format envoy or snippet"
     );
     match args.format {
         Format::Envoy => envoy::bootstrap(args),
+        Format::Snippet => envoy::snippet(args),
         Format::Istio => kubernetes::istio(args),
         Format::EnvoyGateway => kubernetes::envoy_gateway(args),
     }

@@ -41,6 +41,10 @@ pub struct Args {
         ("format", "envoy-gateway", KUBERNETES_SERVER),
     ]))]
     pub server: Endpoint,
+    /// Reach the server over TLS, trusting the certificates in this file (as Envoy sees it). Not on
+    /// Kubernetes
+    #[arg(long, value_name = "FILE")]
+    pub server_ca: Option<String>,
     /// Where the `--quota-only` replicas are [default: the server]
     #[arg(long, value_name = "HOST:PORT")]
     pub quota_server: Option<Endpoint>,
@@ -61,9 +65,6 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:9901")]
     #[arg(help_heading = PLAIN_ENVOY)]
     pub envoy_admin: SocketAddr,
-    /// Reach the server over TLS, trusting the certificates in this file (as Envoy sees it)
-    #[arg(long, value_name = "FILE", help_heading = PLAIN_ENVOY)]
-    pub server_ca: Option<String>,
 
     /// The Gateway's name, or for Istio the value of its pods' `istio` label
     #[arg(long, value_name = "NAME", default_value = "eg", help_heading = KUBERNETES)]
@@ -79,6 +80,8 @@ pub struct Args {
 pub enum Format {
     /// A whole bootstrap file for Envoy
     Envoy,
+    /// The filter and its cluster, to paste into a configuration of your own
+    Snippet,
     /// A WasmPlugin for an Istio gateway
     Istio,
     /// An EnvoyExtensionPolicy, and the EnvoyProxy that lets it reach the server

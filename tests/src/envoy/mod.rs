@@ -34,6 +34,11 @@ impl Envoy {
         EnvoySetup::new().listener(filter_config)
     }
 
+    /// One listener with only CORS and the router, for a test that adds the filter in its own way.
+    pub fn without_filter() -> EnvoySetup {
+        EnvoySetup::new().listener_without_filter()
+    }
+
     /// A whole bootstrap of the caller's own, less `admin`.
     pub fn with_bootstrap(bootstrap: Value) -> EnvoySetup {
         EnvoySetup::new().edit_bootstrap(|shipped| *shipped = bootstrap)
@@ -106,7 +111,7 @@ impl Envoy {
         const ACCEPTED: &str = "listener_manager.lds.update_success";
         assert!(self.setup.is_reloadable, "this needs `reloadable()`");
         let (accepted, refused) = (self.stat(ACCEPTED).await, self.stat(REFUSED).await);
-        self.setup.listeners[listener].filter_config = filter_config.to_owned();
+        self.setup.listeners[listener].filter_config = Some(filter_config.to_owned());
         write_listeners(&self.setup, &self.folder);
         let is_accepted = wait_for("Envoy to read the listeners", async || {
             let is_accepted = self.stat(ACCEPTED).await > accepted;
@@ -198,7 +203,11 @@ fn launch(setup: &EnvoySetup, admin: &Port, folder: &TempDir, epoch: usize) -> P
     } else {
         command.arg("--disable-hot-restart");
     }
-    Process::spawn(command.args(&setup.args).env_remove("PENSTOCK_PROXY_TOKEN"))
+    match &setup.proxy_token {
+        Some(token) => command.env("PENSTOCK_PROXY_TOKEN", token),
+        None => command.env_remove("PENSTOCK_PROXY_TOKEN"),
+    };
+    Process::spawn(command.args(&setup.args))
 }
 
 /// Envoy notices the file only when it is moved into place.

@@ -24,13 +24,14 @@ pub struct EnvoySetup {
     pub(super) args: Vec<String>,
     pub(super) is_reloadable: bool,
     pub(super) is_hot_restartable: bool,
+    pub(super) proxy_token: Option<String>,
     /// The `admin` block of every listener's filter.
     admin: Option<Value>,
 }
 
 pub(super) struct Listener {
     pub port: Port,
-    pub filter_config: String,
+    pub filter_config: Option<String>,
     json: Value,
 }
 
@@ -48,6 +49,7 @@ impl EnvoySetup {
             args: Vec::new(),
             is_reloadable: false,
             is_hot_restartable: false,
+            proxy_token: None,
             admin: None,
         };
         setup.upstream(address)
@@ -75,6 +77,12 @@ impl EnvoySetup {
     /// More arguments for `envoy`.
     pub fn args<'a>(mut self, args: impl IntoIterator<Item = &'a str>) -> Self {
         self.args.extend(args.into_iter().map(str::to_owned));
+        self
+    }
+
+    /// Puts it in Envoy's own environment, as `PENSTOCK_PROXY_TOKEN`.
+    pub fn proxy_token(mut self, token: &str) -> Self {
+        self.proxy_token = Some(token.to_owned());
         self
     }
 
@@ -143,8 +151,16 @@ impl EnvoySetup {
         json["name"] = format!("listener-{}", self.listeners.len()).into();
         json["address"] = socket(port.address());
         json["connection_balance_config"] = json!({"exact_balance": {}});
-        self.listeners.push(Listener { port, filter_config: filter_config.to_owned(), json });
+        self.listeners.push(Listener { port, filter_config: Some(filter_config.to_owned()), json });
         self
+    }
+
+    pub(super) fn listener_without_filter(self) -> Self {
+        let mut setup = self.listener("").edit_manager(|manager| {
+            list(&mut manager["http_filters"]).retain(|filter| filter["name"] != "penstock");
+        });
+        setup.listeners.last_mut().expect("a listener").filter_config = None;
+        setup
     }
 
     /// Adds an HTTP filter between CORS and Penstock, where jwt_authn belongs.
@@ -215,7 +231,9 @@ impl EnvoySetup {
 
     pub(super) fn render_listeners(&self) -> Vec<Value> {
         let render = |listener: &Listener| {
-            let mut text = listener.filter_config.clone();
+            let Some(mut text) = listener.filter_config.clone() else {
+                return listener.json.clone();
+            };
             if let Some(admin) = &self.admin {
                 let mut config: Value = serde_saphyr::from_str(&text).expect("YAML");
                 config["admin"] = admin.clone();

@@ -3,7 +3,6 @@
 use std::{fs, process::Command};
 
 use penstock_tests::*;
-use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const THREE_AN_HOUR: &str = "rules: [{name: few, key: ip, limit: 3/hour}]";
@@ -52,16 +51,8 @@ impl Shipped {
     }
 }
 
-fn shipped(name: &str) -> String {
-    fs::read_to_string(repository().join("envoy").join(name)).unwrap()
-}
-
 fn generate(args: &[&str]) -> String {
     output_of(penstock().arg("envoy-config").args(args))
-}
-
-fn resources(args: &[&str]) -> Vec<Value> {
-    generate(args).split("\n---\n").map(|text| serde_saphyr::from_str(text).unwrap()).collect()
 }
 
 #[test]
@@ -70,7 +61,7 @@ fn the_copies_in_the_repository_are_current() {
     let script = repository().join("scripts/write-configs");
     output_of(Command::new(script).arg(penstock_program()).arg(fresh.path()));
     let names = output_of(Command::new("find").args([".", "-type", "f"]).current_dir(&fresh));
-    assert_eq!(names.lines().count(), 5);
+    assert_eq!(names.lines().count(), 6);
     for name in names.lines() {
         let expected = fs::read_to_string(fresh.path().join(name)).unwrap();
         assert!(shipped(name) == expected, "envoy/{name} is out of date: run `make configs`");
@@ -146,40 +137,34 @@ async fn envoy_fetches_the_module_from_the_server_over_tls() {
     Shipped::start(&config, &[]).await.wait_for_a_refusal().await;
 }
 
-/// Both gateways hand Envoy the configuration as JSON, and the token through the environment.
 #[tokio::test]
-async fn what_the_kubernetes_gateways_would_hand_to_envoy_works() {
+async fn the_snippet_works_among_the_filters_of_another_configuration() {
     let server = Server::start().await;
-    server.save_rules(THREE_AN_HOUR).await;
-    let with_token = |plugin: &mut Value| {
-        let variables = json!({"key_values": {"PENSTOCK_PROXY_TOKEN": PROXY_TOKEN}});
-        plugin["vm_config"]["environment_variables"] = variables;
+    let rules = "rules:
+      - {name: few, key: 'header:x-user', limit: 3/hour, response: {body: Long enough to be worth compressing}}";
+    server.save_rules(rules).await;
+    let snippet = shipped("snippet.yaml");
+    // Pasted as text, under the comment that numbers each part.
+    let part = |number: &str, indent: usize| -> String {
+        let lines = snippet.split("\n\n").find(|part| part.starts_with(number)).unwrap().lines();
+        let lines = lines.filter(|line| !["http_filters:", "clusters:"].contains(line));
+        lines.map(|line| format!("{:indent$}{line}\n", "")).collect()
     };
+    let config = include_str!("another-envoy.yaml")
+        .replace("# FILTER\n", &part("# 1.", 16))
+        .replace("# CLIENT ADDRESS\n", &part("# 2.", 16))
+        .replace("# CLUSTER\n", &part("# 3.", 2));
+    let envoy = Shipped::start(&config, &[(8070, server.address().port())]).await;
+    envoy.wait_for_a_refusal().await;
 
-    let plugin = &resources(&["--format=istio"])[0]["spec"];
-    let outbound = "outbound|8070||penstock.penstock.svc.cluster.local";
-    let istio = Envoy::with(&plugin["pluginConfig"].to_string());
-    let istio = istio.cluster(cluster(outbound, server.address()));
-
-    let documents =
-        resources(&["--format=envoy-gateway", &format!("--server={}", server.address())]);
-    let wasm = &documents[0]["spec"]["wasm"][0];
-    let patch: Value =
-        serde_saphyr::from_str(documents[1]["spec"]["bootstrap"]["value"].as_str().unwrap())
-            .unwrap();
-    let gateway = Envoy::with(&wasm["config"].to_string());
-    let gateway = gateway.cluster(patch["static_resources"]["clusters"][0].clone());
-
-    for setup in [istio, gateway] {
-        let envoy = setup.edit_plugin(with_token).start().await;
-        wait_until_equal(429, async || envoy.get("/").status().await).await;
+    let client = client();
+    let get = |path| client.get(envoy.listener.url(path)).header("x-login", "ann");
+    for (path, status) in [("/closed", 403), ("/exempt", 200)] {
+        assert_eq!(send_many(5, 1, |_| get(path)).await.of(status), 5, "{path}");
     }
-
-    let module = wasm["code"]["http"]["url"].as_str().unwrap();
-    let bytes = client().get(module).send().await.unwrap().bytes().await.unwrap();
-    assert!(bytes == fs::read(filter_module()).unwrap());
-    let checksum = output_of(Command::new("sha256sum").arg(filter_module()));
-    assert_eq!([&plugin["sha256"], &wasm["code"]["http"]["sha256"]], [&checksum[..64]; 2]);
+    assert_eq!(send_many(5, 1, |_| get("/")).await, Tally([(200, 3), (429, 2)].into()));
+    let refusal = get("/").header("accept-encoding", "gzip").reply().await;
+    assert_eq!((refusal.status, refusal.header("content-encoding")), (429, Some("gzip")));
 }
 
 #[tokio::test]

@@ -1,6 +1,11 @@
 //! The commands that the README and the manual show, run as a reader would type them.
 
-use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use penstock_tests::*;
 use tempfile::TempDir;
@@ -36,13 +41,54 @@ const CANNOT_RUN: [&str; 9] = [
     " /backup",
 ];
 
+pub fn pages() -> impl Iterator<Item = PathBuf> {
+    let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|path| path.extension() == Some("md".as_ref()));
+    docs.chain([repository().join("README.md")])
+}
+
+/// Each block runs in a terminal of its own, and only the ports differ from a reader's.
+#[tokio::test]
+async fn the_readme_leads_to_a_limited_request() {
+    let (server, listener, upstream) = (Port::reserve(), Port::reserve(), Upstream::start());
+    let folder = TempDir::new().unwrap();
+    symlink(penstock_program(), folder.path().join("penstock")).unwrap();
+    let terminal = |commands: &str| {
+        let ports = format!(
+            "envoy-config --server {} --listen {} --envoy-admin 127.0.0.1:0",
+            server.address(),
+            listener.address()
+        );
+        let commands = commands
+            .replace("envoy-config", &ports)
+            .replace("127.0.0.1:8080", &upstream.address().to_string())
+            .replace("127.0.0.1:10000", &listener.address().to_string())
+            .replace("envoy -c", r#""$ENVOY" --concurrency 1 --disable-hot-restart -c"#);
+        let mut shell = Command::new("bash");
+        shell.args(["-ec", &format!("PATH=$PWD:$PATH\n{commands}")]).current_dir(&folder);
+        shell.env("PENSTOCK_LISTEN", server.address().to_string()).env("no_proxy", "*");
+        Process::spawn(shell.env("PENSTOCK_URL", server.url("")).env("ENVOY", envoy_program()))
+    };
+
+    let readme = project_file("README.md");
+    let section = before(readme.split_once("## Add it to your Envoy").unwrap().1, "\n## ");
+    let steps: Vec<_> = blocks(section).map(|(_, text)| text).collect();
+    let [serve, load, rules, try_it] = steps[..] else { panic!("{steps:#?}") };
+    let mut serve = terminal(serve);
+    serve.wait_for_log("Dashboard: ").await;
+    let mut envoy = terminal(load);
+    envoy.wait_for_log("starting workers").await;
+    fs::write(folder.path().join("rules.yaml"), rules).unwrap();
+    let mut try_it = terminal(try_it);
+    assert!(try_it.wait().await.success());
+    assert!(try_it.log().ends_with("\n200\n200\n200\n200\n200\n429\n"), "{}", try_it.log());
+}
+
 #[tokio::test]
 async fn every_command_shown_works() {
-    let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.chain([repository().join("README.md")]);
     let mut failures = Vec::new();
     let mut tried = 0;
-    for page in pages.filter(|path| path.extension() == Some("md".as_ref())) {
+    for page in pages() {
         let commands = commands_in(&fs::read_to_string(&page).unwrap());
         if commands.is_empty() {
             continue;
@@ -72,12 +118,16 @@ async fn every_command_shown_works() {
     assert!(tried > 15, "only {tried} commands were found");
 }
 
+/// The language and the text of each code block.
+fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap_or_default())
+}
+
 /// The `penstock`, `envoy`, `make` and `curl` commands of `sh` and `console` blocks, each cut at
 /// its first pipe.
 fn commands_in(page: &str) -> Vec<String> {
     let page = page.replace("\\\n", " ");
-    let lines = page.split("```").skip(1).step_by(2).flat_map(|block| {
-        let (language, text) = block.split_once('\n').unwrap_or_default();
+    let lines = blocks(&page).flat_map(|(language, text)| {
         text.lines().map(str::trim).filter_map(move |line| match language {
             "sh" => Some(line),
             "console" => line.strip_prefix("$ "),

@@ -21,10 +21,6 @@ const RULES: &str = "rules:
     limit: 10000/s
     adaptive: {target: {latency_p95: 30s, error_rate: 50%}, window: 30s}";
 
-fn shipped(path: &str) -> String {
-    fs::read_to_string(repository().join("envoy").join(path)).unwrap()
-}
-
 /// Every text under a field called `name`, at any depth.
 fn texts_of(name: &str, value: &Value) -> Vec<String> {
     match value {
@@ -149,7 +145,7 @@ async fn every_query_finds_data_and_every_metric_is_well_formed_and_documented()
         Command::new("promtool").args(["check", "metrics"]).stdin(File::open(&file).unwrap()),
     );
 
-    let manual = fs::read_to_string(repository().join("docs/monitoring.md")).unwrap();
+    let manual = project_file("docs/monitoring.md");
     let names: BTreeSet<_> = metrics
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())

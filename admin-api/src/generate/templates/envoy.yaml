@@ -36,10 +36,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: ingress
 
-                # Without this, a client picks its own address in X-Forwarded-For, and so its own
-                # bucket. The hops are the load balancers in front of Envoy that add to that header.
-                use_remote_address: true
-                xff_num_trusted_hops: {trusted_hops}
+{client_address}
 
                 # Outcome and rule are "-" for a request that simply passed. The query is left out,
                 # as it may hold a key.
@@ -72,23 +69,7 @@ static_resources:
                   # For rules that read JWT claims, put envoy.filters.http.jwt_authn here, with
                   # `payload_in_metadata` set on each provider.
 
-                  - name: penstock
-                    typed_config:
-                      "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
-                      config:
-                        name: penstock
-                        # Should a worker's VM ever fail, it answers 503 until a new one has
-                        # started. FAIL_OPEN would keep serving, with no limits until a restart.
-                        failure_policy: FAIL_RELOAD
-                        vm_config:
-                          # Filters with the same vm_id and group share their counts.
-                          vm_id: penstock
-                          runtime: envoy.wasm.runtime.v8
-{vm}
-                        configuration:
-                          "@type": type.googleapis.com/google.protobuf.StringValue
-                          value: |
-{filter_config}
+{filter}
 
                   - name: envoy.filters.http.router
                     typed_config:

@@ -7,7 +7,7 @@ code:
       timeout: 10s
     sha256: {sha256}
     retry_policy:
-      num_retries: 1000
+      num_retries: 1000000
       retry_back_off:
         base_interval: 0.5s
         max_interval: 5s

@@ -1,0 +1,4 @@
+# `penstock filter` writes it.
+code:
+  local:
+    filename: {file}

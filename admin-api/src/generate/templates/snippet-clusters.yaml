@@ -1,0 +1,4 @@
+
+# 3. In static_resources.
+clusters:
+{clusters}
