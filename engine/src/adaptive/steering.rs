@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    controller::{Controllers, QUEUE_AIM, Step},
+    controller::{Controllers, Step},
     governor::Setting,
     micros,
     reason::Reason,
@@ -18,6 +18,12 @@ use crate::time::Micros;
 
 /// A limit grows only while it refuses requests, or this share of it is in use.
 const WELL_USED: f64 = 0.7;
+/// A cut with a signal past this share of its target shows where capacity is.
+const STRAINED: f64 = 0.7;
+/// In each step, the calmest latency moves this share of the way up to the reading.
+const CALM_DRIFT: f64 = 0.015;
+/// Easing a queue takes the limit well under capacity for a moment, so the estimate follows slowly.
+const CAPACITY_DECAY: f64 = 0.998;
 
 pub struct Moment<'a> {
     pub evidence: Evidence<'a>,
@@ -34,6 +40,7 @@ pub struct Steering {
     cooling_until: Micros,
     capacity: f64,
     mean_latency: f64,
+    calmest: Option<f64>,
     controllers: Controllers,
 }
 
@@ -73,6 +80,7 @@ impl Steering {
             limit,
             served: usage.served,
             capacity: self.capacity.max(tuning.floor),
+            calmest: self.follow_calmest(&readings),
             throttling,
             overload,
             cooling: now < self.cooling_until,
@@ -86,6 +94,7 @@ impl Steering {
         let held = wanted.is_nan() || step.cooling && tuning.block.cooldown.is_some() && !measuring;
         let next = if held { limit } else { wanted.max(least(&step, &usage)).min(most) };
 
+        let was_overloaded = setting.overloaded;
         *setting = Setting {
             limit: (next < tuning.ceiling).then_some(next),
             overloaded: overload.is_some(),
@@ -95,24 +104,34 @@ impl Steering {
         if measuring {
             return Some(if next > limit { Reason::Raised } else { Reason::Measuring });
         }
-        self.remember(&step, next, step_length);
+        self.capacity = self.estimate_capacity(&step, next, was_overloaded);
+        if let Some(cause) = overload.filter(|_| next < limit) {
+            self.cooling_until = now.saturating_add(cooldown(&step, &cause, step_length));
+        }
         reason(&step, next)
     }
 
-    fn remember(&mut self, step: &Step, next: f64, step_length: Micros) {
-        let is_cut = next < step.limit;
-        let strained = step.tightest().is_some_and(|tightest| tightest.pressure() > QUEUE_AIM);
-        match step.overload {
-            Some(cause) if !cause.signal.is_load() && !step.tuning.concurrency => {
-                self.capacity = step.served;
-            }
-            Some(_) => self.capacity = next,
-            None if is_cut && strained => self.capacity = next,
-            None => {}
+    fn follow_calmest(&mut self, readings: &[Reading]) -> f64 {
+        let latencies = readings.iter().filter(|reading| reading.signal.is_latency());
+        if let Some(pressure) = latencies.map(Reading::pressure).reduce(f64::max) {
+            let known = self.calmest.unwrap_or(1.0);
+            self.calmest = Some(pressure.min(known + CALM_DRIFT * (pressure.min(1.0) - known)));
         }
-        if let Some(cause) = step.overload.filter(|_| is_cut) {
-            let cooldown = cooldown(step, &cause, step_length);
-            self.cooling_until = step.evidence.now.saturating_add(cooldown);
+        self.calmest.unwrap_or(1.0)
+    }
+
+    fn estimate_capacity(&self, step: &Step, next: f64, was_overloaded: bool) -> f64 {
+        let strain = step.tightest().filter(|it| next < step.limit && it.pressure() > STRAINED);
+        match (step.overload, strain) {
+            (Some(cause), _) if cause.signal.is_load() || step.tuning.concurrency => next,
+            // The last of a backlog no longer keeps the upstream busy, so its best step counts.
+            (Some(_), _) if was_overloaded && step.served >= step.limit => {
+                step.served.max(self.capacity)
+            }
+            (Some(_), _) => step.served,
+            (None, Some(cause)) if step.queues(cause) => next.max(CAPACITY_DECAY * self.capacity),
+            (None, Some(_)) => next,
+            (None, None) => self.capacity,
         }
     }
 }

@@ -99,6 +99,35 @@ fn an_upstream_that_serves_few_requests_is_protected_too() {
 }
 
 #[test]
+fn the_cuts_that_drain_a_backlog_end_with_it() {
+    for (controller, proxies) in [("aimd", 1), ("aimd", 4), ("pid", 1), ("pid", 4)] {
+        let target = "target: {latency_p95: 20ms}";
+        let rule = format!("limit: 16000/s, adaptive: {{controller: {controller}, {target}}}");
+        let mut world = World::new(&rule, proxies, Upstream::new(8, 5 * MS), 1);
+        world.run(5 * SECOND);
+        world.upstream.servers = 0;
+        world.run(200 * MS);
+        world.upstream.servers = 8;
+        let delivered = world.run(3 * SECOND).goodput() / world.upstream.capacity();
+        assert!(delivered >= 0.8, "{controller} on {proxies}: {delivered}");
+    }
+}
+
+#[test]
+fn an_upstream_that_becomes_slower_but_stays_within_its_target_is_let_back() {
+    for controller in ["aimd", "pid"] {
+        let target = "target: {latency_p95: 80ms}";
+        let rule = format!("limit: 1000/s, adaptive: {{controller: {controller}, {target}}}");
+        let mut world = World::new(&rule, 1, Upstream::new(8, 20 * MS), 9);
+        world.offered = 800.0;
+        world.run(10 * SECOND);
+        world.upstream = Upstream::new(100, 60 * MS);
+        world.run(40 * SECOND);
+        assert_eq!(world.run(SECOND).refused, 0, "{controller}: {:?}", world.status());
+    }
+}
+
+#[test]
 fn the_limit_returns_to_the_rules_own() {
     let rule = "limit: 1000/s, adaptive: {target: {latency_p95: 80ms}}";
     let mut world = World::new(rule, 1, Upstream::new(8, 20 * MS), 2);
@@ -113,17 +142,16 @@ fn the_limit_returns_to_the_rules_own() {
 
 #[test]
 fn a_keyed_rule_cuts_the_heavy_client_and_spares_the_light_ones() {
-    for controller in ["aimd", "pid"] {
+    for (seed, controller) in (0..8).zip(["aimd", "pid"].into_iter().cycle()) {
         let target = "target: {latency_p95: 80ms}";
         let rule =
             format!("limit: 2000/s, key: ip, adaptive: {{controller: {controller}, {target}}}");
-        let mut world = World::new(&rule, 1, Upstream::new(8, 20 * MS), 3);
+        let mut world = World::new(&rule, 1, Upstream::new(8, 20 * MS), seed);
         world.keys = (1..=10).chain([0; 90]).collect();
         world.run(20 * SECOND);
         let mut seen = world.run(10 * SECOND);
         let (p95, goodput) = (seen.p95(), seen.goodput());
-        // The light clients come at random and are not limited, so the queue wanders more.
-        assert!(p95 <= 160 * MS && goodput >= 360.0, "{controller}: {p95} µs, {goodput} a second");
+        assert!(p95 <= 120 * MS && goodput >= 360.0, "{controller}: {p95} µs, {goodput} a second");
         assert_eq!(seen.refused_by_key.keys().collect::<Vec<_>>(), [&0]);
     }
 }

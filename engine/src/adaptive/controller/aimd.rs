@@ -17,8 +17,9 @@ pub struct Aimd;
 impl Controller for Aimd {
     fn next_limit(&mut self, step: &Step) -> f64 {
         let block = &step.tuning.block;
+        let decrease = block.decrease.unwrap_or(DEFAULT_DECREASE);
         if step.overload.is_some() && !step.cooling {
-            return step.effective_limit() * block.decrease.unwrap_or(DEFAULT_DECREASE);
+            return step.effective_limit() * decrease;
         }
         if step.cooling || step.readings.iter().any(Reading::is_over) {
             return step.limit;
@@ -29,6 +30,7 @@ impl Controller for Aimd {
         let careful = step.limit * (1.0 + (step.rise(room / 2.0) - excess_rate).max(0.0));
         let full =
             step.limit * (1.0 + step.strides * (block.increase.unwrap_or(DEFAULT_INCREASE) - 1.0));
-        careful.max(CAREFUL_FROM * step.capacity).min(full)
+        // Every cut but the first was to drain the backlog, which has gone.
+        careful.max(CAREFUL_FROM * step.capacity).min(full).max(decrease * step.capacity)
     }
 }

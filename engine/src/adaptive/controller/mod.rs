@@ -18,8 +18,9 @@ use crate::time::Micros;
 
 /// CPU is steered to this share of its target, so that it stays under it.
 const CPU_AIM: f64 = 0.93;
-/// Under a rate, latency is steered to this share of its target: a queue overshoots easily.
-pub const QUEUE_AIM: f64 = 0.7;
+/// Under a rate, latency is steered this share of the way from its calmest to its target. A steady
+/// queue so creeps up to the target, and one that wanders keeps clear of it by three times its dips.
+const QUEUE_AIM: f64 = 0.25;
 /// The rise in one step when nothing suggests that capacity is near.
 const BOLD_RISE: f64 = 0.1;
 /// The most that one step raises a limit, unless the controller has a setting for it.
@@ -74,6 +75,8 @@ pub struct Step<'a> {
     pub served: f64,
     /// The limit at which the upstream last showed strain.
     pub capacity: f64,
+    /// The lowest latency of late, as a share of its target.
+    pub calmest: f64,
     /// A limit below the rule's own is refusing requests, and there are sure signals to steer by.
     pub throttling: bool,
     /// The worst signal, once it has been over its target for too long to be a spike.
@@ -114,11 +117,21 @@ impl Step<'_> {
         match self.tightest() {
             None => self.strides * BOLD_RISE,
             Some(tightest) if tightest.is_over() || self.room(tightest) <= 0.0 => room,
+            Some(tightest) if self.has_queue(tightest) => room,
             Some(_) => {
                 let beyond = self.limit / self.capacity - 1.1;
                 room + self.strides * (0.3 * beyond).clamp(0.0, BOLD_RISE)
             }
         }
+    }
+
+    /// Whether the signal sums up any excess, as latency does under a rate.
+    pub fn queues(&self, reading: &Reading) -> bool {
+        reading.signal.is_latency() && !self.tuning.concurrency
+    }
+
+    pub fn has_queue(&self, reading: &Reading) -> bool {
+        self.queues(reading) && reading.value > self.aim(reading)
     }
 
     pub fn largest_rise(&self) -> f64 {
@@ -141,16 +154,20 @@ impl Step<'_> {
         // A proxy with little traffic steps seldom. It must not also grow slowly, or it starves.
         let step = seconds(self.tuning.step(None)).min(self.elapsed);
         let lag = step + self.latency();
-        let to_aim = QUEUE_AIM * reading.threshold - reading.value;
+        let to_aim = self.aim(reading) - reading.value;
         if reading.is_over() {
             return 0.1 * self.elapsed * to_aim / (lag * lag);
         }
         // Past the aim it still creeps up: the upstream may be that slow with no queue at all.
-        let spare = to_aim.max(0.1 * (reading.threshold - reading.value));
+        let spare = (0.6 * to_aim / QUEUE_AIM).max(0.1 * (reading.threshold - reading.value));
         // Smaller limits gain a little faster, which evens out the shares of several proxies.
         let fairness =
             (0.1 * reading.threshold / lag).min(0.02) / (self.limit * step).max(4.0).sqrt();
-        self.elapsed / lag * (0.1 * spare / lag + fairness)
+        self.elapsed / lag * (0.1 * spare / lag + if to_aim > 0.0 { fairness } else { 0.0 })
+    }
+
+    fn aim(&self, reading: &Reading) -> f64 {
+        (self.calmest + QUEUE_AIM * (1.0 - self.calmest)) * reading.threshold
     }
 
     fn latency(&self) -> f64 {

@@ -12,6 +12,8 @@ use crate::adaptive::signal::{Reading, Signal};
 const NEAR: f64 = 1.5;
 /// A backlog is drained over about this many steps.
 const DRAIN_STEPS: f64 = 3.0;
+/// Once it has gone, the limit goes straight back to this share of capacity.
+const RESUME: f64 = 0.8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pid {
@@ -24,7 +26,7 @@ impl Controller for Pid {
         let Some(&tightest) = step.tightest() else {
             return step.limit * (1.0 + step.rise(0.0));
         };
-        let queues = tightest.signal.is_latency() && !step.tuning.concurrency;
+        let queues = step.queues(&tightest);
         let far_off = tightest.pressure() > NEAR || step.served < step.limit / NEAR;
         if step.overload.is_some() && far_off {
             *self = Self::default();
@@ -46,7 +48,8 @@ impl Controller for Pid {
         let change = gains.p.unwrap_or(1.0) * trend
             + gains.i.unwrap_or(1.0) * step.rise(error)
             + gains.d.unwrap_or(0.0) * bend;
-        step.limit * (1.0 + change.clamp(LARGEST_FALL, step.largest_rise()))
+        let next = step.limit * (1.0 + change.clamp(LARGEST_FALL, step.largest_rise()));
+        if queues && !step.has_queue(&tightest) { next.max(RESUME * step.capacity) } else { next }
     }
 }
 
