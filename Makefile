@@ -69,7 +69,7 @@ bench: build ## Measure speed against the targets. ARGS=NAME picks sections
 	cargo build --locked --target $(WASM) --profile filter -p penstock-floor
 	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --example bench -- $(ARGS)
 
-bench-adaptive: build ## Measure adaptive limits under overload, for about 20 minutes
+bench-adaptive: build ## Measure adaptive limits under overload, for about 15 minutes
 	@scripts/setup benchmarks
 	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --example bench-adaptive -- $(ARGS)
 

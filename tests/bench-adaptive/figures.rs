@@ -36,10 +36,8 @@ pub fn p95(answers: &[Answer]) -> f64 {
 pub fn heading(pace: Pace, unloaded_p95: f64) -> String {
     let phases = PHASES.map(|phase| phase.name).join(" | ");
     format!(
-        "{} ms upstream: capacity {}/s, unloaded p95 {unloaded_p95:.1} ms, target {} ms.\n\
-         Each cell: p95, share of capacity delivered, time to settle. Bold misses a bound.\n\n\
+        "Capacity is {} a second, the unloaded p95 {unloaded_p95:.1} ms and the target {} ms.\n\n\
          | Limiter | Proxies | {phases} |\n|---|---|---|---|---|",
-        pace.service_ms,
         pace.capacity(),
         pace.target_ms(),
     )
@@ -47,7 +45,11 @@ pub fn heading(pace: Pace, unloaded_p95: f64) -> String {
 
 pub fn row(run: &Run, unloaded_p95: f64) -> String {
     let cells = PHASES.map(|phase| cell(run, &phase, unloaded_p95)).join(" | ");
-    format!("| {} | {} | {cells} |", run.scenario.limiter.name(), run.scenario.proxies)
+    let note = match run.unsent {
+        0 => String::new(),
+        unsent => format!(" (the machine fell behind: {unsent} requests not sent)"),
+    };
+    format!("| {}{note} | {} | {cells} |", run.scenario.limiter.name(), run.scenario.proxies)
 }
 
 fn cell(run: &Run, phase: &Phase, unloaded_p95: f64) -> String {

@@ -29,7 +29,8 @@ pub struct Answer {
     pub latency_ms: f64,
 }
 
-pub async fn offer(proxies: &[SocketAddr], rate: f64, length: Duration) -> Vec<Answer> {
+/// Also returns how many requests were left out.
+pub async fn offer(proxies: &[SocketAddr], rate: f64, length: Duration) -> (Vec<Answer>, usize) {
     let pools: Vec<_> = proxies.iter().map(|&address| Arc::new(Pool::new(address))).collect();
     let mut random = fastrand::Rng::with_seed(1);
     let (mut requests, mut answers) = (JoinSet::new(), Vec::new());
@@ -55,10 +56,7 @@ pub async fn offer(proxies: &[SocketAddr], rate: f64, length: Duration) -> Vec<A
             sleep_until(next).await;
         }
     }
-    if unsent > 0 {
-        eprintln!("The machine fell behind, and {unsent} requests of the next row were not sent");
-    }
-    answers
+    (answers, unsent)
 }
 
 struct Pool {

@@ -32,7 +32,7 @@ pub struct Phase {
 pub const PHASES: [Phase; 3] = [
     Phase { name: "Overload", start: 0.0, settled: 10.0, end: 15.0, capacity_share: 1.0 },
     Phase { name: "Capacity halves", start: 15.0, settled: 25.0, end: 30.0, capacity_share: 0.5 },
-    Phase { name: "Capacity returns", start: 30.0, settled: 50.0, end: 55.0, capacity_share: 1.0 },
+    Phase { name: "Capacity returns", start: 30.0, settled: 40.0, end: 45.0, capacity_share: 1.0 },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -63,33 +63,13 @@ pub struct Pace {
     pub service_ms: u64,
     pub servers: usize,
     pub scale: f64,
-    pub limiters: &'static [Limiter],
     /// How many scenarios two cores can carry at once.
     pub side_by_side: usize,
 }
 
 impl Pace {
-    pub const QUICK: Self = Self {
-        service_ms: 5,
-        servers: 8,
-        scale: 1.0,
-        limiters: &[Limiter::Aimd, Limiter::Pid, Limiter::Gradient, Limiter::Fixed, Limiter::Envoy],
-        side_by_side: 1,
-    };
-    pub const SLOW: Self = Self {
-        service_ms: 500,
-        servers: 60,
-        scale: 10.0,
-        limiters: &[
-            Limiter::Aimd,
-            Limiter::Pid,
-            Limiter::Gradient,
-            Limiter::Load,
-            Limiter::Fixed,
-            Limiter::Envoy,
-        ],
-        side_by_side: 12,
-    };
+    pub const QUICK: Self = Self { service_ms: 5, servers: 8, scale: 1.0, side_by_side: 1 };
+    pub const SLOW: Self = Self { service_ms: 500, servers: 60, scale: 7.0, side_by_side: 12 };
 
     /// Requests a second.
     pub fn capacity(self) -> f64 {
@@ -122,6 +102,8 @@ pub struct Run {
     pub scenario: Scenario,
     /// In the order of their arrival.
     pub answers: Vec<Answer>,
+    /// Requests left out because the machine fell behind.
+    pub unsent: usize,
 }
 
 /// Each scenario gets an upstream, and a listener and a group of its own on each of its proxies.
@@ -213,11 +195,11 @@ impl Stage {
             }
         };
         let length = pace.seconds(PHASES[PHASES.len() - 1].end);
-        let (answers, ()) = tokio::join!(self.offer(3.0, length), change_capacity);
-        Run { scenario: self.scenario, answers }
+        let ((answers, unsent), ()) = tokio::join!(self.offer(3.0, length), change_capacity);
+        Run { scenario: self.scenario, answers, unsent }
     }
 
-    async fn offer(&self, times_capacity: f64, length: Duration) -> Vec<Answer> {
+    async fn offer(&self, times_capacity: f64, length: Duration) -> (Vec<Answer>, usize) {
         load::offer(&self.proxies, times_capacity * self.scenario.pace.capacity(), length).await
     }
 }
@@ -225,5 +207,5 @@ impl Stage {
 /// Milliseconds, through Envoy, at a quarter of capacity.
 pub async fn unloaded_p95(pace: Pace) -> f64 {
     let (_envoys, stages) = set_up(&[Scenario { pace, proxies: 1, limiter: Limiter::Fixed }]).await;
-    figures::p95(&stages[0].offer(0.25, Duration::from_secs(5)).await)
+    figures::p95(&stages[0].offer(0.25, Duration::from_secs(5)).await.0)
 }

@@ -17,11 +17,6 @@ pub fn parse(text: &str) -> Result<RuleFile, Problems> {
     read_checked(&Document::new(text)?, |root| root.read_file(), check)
 }
 
-/// Reads a rule file, or a part of one, that has passed [`parse`] before.
-pub fn parse_unchecked(text: &str) -> Result<RuleFile, Problems> {
-    read_checked(&Document::new(text)?, |root| root.read_file(), |_| Vec::new())
-}
-
 /// Reads and checks the filter's configuration.
 pub fn parse_config(text: &str) -> Result<FilterConfig, Problems> {
     read_checked(&Document::new(text)?, |root| root.read_config(), check_config)

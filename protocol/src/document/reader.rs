@@ -17,7 +17,7 @@ use crate::{
 };
 
 impl<'a> Node<'a> {
-    // These three are not generic, so that their code is made in this crate, which the filter
+    // These four are not generic, so that their code is made in this crate, which the filter
     // builds for size.
 
     #[inline(never)]
