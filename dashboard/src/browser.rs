@@ -39,9 +39,12 @@ pub fn day(time: u64) -> String {
     format!("{} {}", date.get_date(), MONTHS[date.get_month() as usize % 12])
 }
 
-/// `2 Jan, 14:05:09`.
+/// `2 Jan, 14:05:09`, with the year unless it is this one.
 pub fn moment(time: u64) -> String {
-    format!("{}, {}", day(time), second(time))
+    match date(time).get_full_year() {
+        year if year == date(now()).get_full_year() => format!("{}, {}", day(time), second(time)),
+        year => format!("{} {year}, {}", day(time), second(time)),
+    }
 }
 
 pub fn hash() -> String {
@@ -71,6 +74,11 @@ pub fn download(name: &str, text: &str) {
         link.set_download(name);
         link.click();
     }
+}
+
+/// Whether any element fits the CSS selector.
+pub fn has(selector: &str) -> bool {
+    matches!(document().query_selector(selector), Ok(Some(_)))
 }
 
 /// Moves the focus once the page has caught up with its signals.

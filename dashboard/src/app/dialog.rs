@@ -5,7 +5,10 @@ use std::sync::Arc;
 use leptos::{html, prelude::*};
 use penstock_protocol::api::Failure;
 
-use super::app;
+use super::{
+    api::{Answer, Call},
+    app, toast,
+};
 use crate::kit::*;
 
 pub struct Dialog {
@@ -13,7 +16,7 @@ pub struct Dialog {
     pub body: Box<dyn Fn() -> AnyView + Send + Sync>,
     pub confirm: &'static str,
     pub dangerous: bool,
-    /// Must end in [`close`] or [`fail`].
+    /// Must end in [`close`], [`fail`] or [`send`].
     pub act: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -38,15 +41,66 @@ impl Dialog {
     }
 }
 
+/// A yes or no about something that cannot be taken back.
+pub fn ask(
+    title: &str,
+    detail: String,
+    confirm: &'static str,
+    act: impl Fn() + Send + Sync + 'static,
+) {
+    let act = Box::new(move || {
+        close();
+        act();
+    });
+    let body = Box::new(move || para("muted", &detail));
+    Dialog { title: title.to_owned(), body, confirm, dangerous: true, act }.open(Vec::new());
+}
+
+/// Holds the page still until the call is answered. If the user leaves first, the answer is dropped.
+pub fn wait_for(
+    title: &str,
+    confirm: &'static str,
+    call: Call,
+    done: Box<dyn FnOnce(Result<Answer, Failure>)>,
+) {
+    let (body, act) = (Box::new(|| para("muted", "Checking…")), Box::new(|| ()));
+    Dialog { title: title.to_owned(), body, confirm, dangerous: false, act }.open(Vec::new());
+    app().dialog.inputs.write().busy = true;
+    let is_still_open = watch_open();
+    call.send(Box::new(move |answer| {
+        if is_still_open() {
+            done(answer);
+        }
+    }));
+}
+
+/// Makes the open dialog's change. Its outcome is told even if the user has left by then.
+pub fn send(call: Call, done: Box<dyn FnOnce(Answer)>) {
+    let is_still_open = watch_open();
+    call.send(Box::new(move |answer| match answer {
+        Ok(answer) => {
+            if is_still_open() {
+                close();
+            }
+            done(answer);
+        }
+        Err(failure) if is_still_open() => fail(failure.detail),
+        Err(failure) => toast::refused(&failure),
+    }));
+}
+
+fn watch_open() -> impl Fn() -> bool {
+    let open = || app().dialog.open.get_untracked();
+    let watched = open();
+    move || open().as_ref().map(Arc::as_ptr) == watched.as_ref().map(Arc::as_ptr)
+}
+
 pub fn close() {
     app().dialog.open.set(None);
 }
 
-pub fn fail(failure: &Failure) {
-    app().dialog.inputs.update(|inputs| {
-        inputs.busy = false;
-        inputs.error = Some(failure.detail.clone());
-    });
+pub fn fail(error: String) {
+    app().dialog.inputs.update(|inputs| (inputs.busy, inputs.error) = (false, Some(error)));
 }
 
 /// An input in the open dialog.
@@ -66,7 +120,7 @@ pub fn answer(name: &str) -> String {
 
 pub fn view() -> AnyView {
     let element = NodeRef::<html::Dialog>::new();
-    Effect::new(move || match (element.get(), app().dialog.open.read().is_some()) {
+    effect(move || match (element.get(), app().dialog.open.read().is_some()) {
         // The browser focuses the first control, so it must have been drawn.
         (Some(element), true) => request_animation_frame(move || {
             if app().dialog.open.read_untracked().is_some() {

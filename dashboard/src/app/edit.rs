@@ -9,14 +9,15 @@ use penstock_protocol::{
 };
 
 use super::{
-    api::Call,
+    api::{Answer, Call},
     app,
     dialog::{self, Dialog},
     toast,
 };
-use crate::{kit::*, model::format::some_of};
+use crate::{browser, kit::*, model::format::some_of};
 
 const NOTE: &str = "Note for the history";
+const UNCHANGED: &str = "Nothing to save: the rules are like this already";
 
 /// `after` runs once the change is saved.
 pub fn review(
@@ -25,59 +26,69 @@ pub fn review(
     call: Call,
     after: impl Fn() + Send + Sync + 'static,
 ) {
-    dry_run(title.to_owned(), confirm, call, Arc::new(after));
+    check(title.to_owned(), confirm, call, Arc::new(after));
 }
 
-fn dry_run(title: String, confirm: &'static str, call: Call, after: Arc<dyn Fn() + Send + Sync>) {
-    call.clone().with("dry_run", "true").then(move |answer: Result<Saved, _>| {
-        let diff = match answer {
-            Ok(Saved { changed: true, diff, .. }) => diff,
-            Ok(_) => {
-                dialog::close();
-                return toast::done("Nothing to save: the rules are like this already");
+type After = Arc<dyn Fn() + Send + Sync>;
+
+fn check(title: String, confirm: &'static str, call: Call, after: After) {
+    let (heading, dry_run) = (title.clone(), call.clone().with("dry_run", "true"));
+    let done = move |answer: Result<Answer, Failure>| match answer.and_then(|it| it.read()) {
+        Ok(preview @ Saved { changed: true, .. }) => offer(title, confirm, preview, call, after),
+        Ok(_) => {
+            dialog::close();
+            toast::done(UNCHANGED);
+        }
+        Err(failure) => {
+            dialog::close();
+            toast::error("Nothing was saved", &failure.detail);
+            app().refresh();
+        }
+    };
+    dialog::wait_for(&heading, confirm, dry_run, Box::new(done));
+}
+
+fn offer(title: String, confirm: &'static str, preview: Saved, call: Call, after: After) {
+    let Saved { diff, revision, .. } = preview;
+    let dangerous = !diff.removed.is_empty();
+    let is_first = revision.number == 0 && app().fleet.read_untracked().live > 0;
+    let body = move || {
+        let first = || {
+            let detail =
+                "They replace all rules in the configuration of every proxy that reports here.";
+            notice(Level::Warning, "These are the first saved rules", detail, Vec::new())
+        };
+        let note = dialog::question(NOTE).placeholder("Optional").line();
+        all([changes(&diff), when(is_first, first), consequence(&diff), note])
+    };
+    let act = move || {
+        let after = after.clone();
+        let done = move |answer: Answer| {
+            announce("", answer.read());
+            after();
+        };
+        dialog::send(call.clone().with("note", dialog::answer(NOTE).trim()), Box::new(done));
+    };
+    Dialog { title, body: Box::new(body), confirm, dangerous, act: Box::new(act) }.open(Vec::new());
+    browser::focus("dialog input");
+}
+
+/// For a change that one more click takes back. `news` names it, in case the click went astray.
+pub fn save_at_once(call: Call, news: String) {
+    call.then(move |answer| announce(&news, answer));
+}
+
+fn announce(news: &str, answer: Result<Saved, Failure>) {
+    match answer {
+        Ok(Saved { changed: false, .. }) => toast::done(UNCHANGED),
+        Ok(Saved { revision, .. }) => {
+            if let Some(session) = &mut *app().session.write() {
+                session.revision = revision.clone();
             }
-            Err(failure) => {
-                dialog::close();
-                return refused(&failure);
-            }
-        };
-        let dangerous = !diff.removed.is_empty();
-        let body = move || {
-            let note = dialog::question(NOTE).placeholder("Optional").line();
-            all([changes(&diff), consequence(&diff), note])
-        };
-        let act = move || {
-            let after = after.clone();
-            let call = call.clone().with("note", dialog::answer(NOTE).trim());
-            call.then(move |answer| match answer {
-                Ok(saved) => {
-                    dialog::close();
-                    announce(saved);
-                    after();
-                }
-                Err(failure) => dialog::fail(&failure),
-            });
-        };
-        Dialog { title, body: Box::new(body), confirm, dangerous, act: Box::new(act) }
-            .open(Vec::new());
-    });
-}
-
-/// For a change that one more click takes back.
-pub fn save_at_once(call: Call) {
-    call.then(|answer| answer.map_or_else(|failure| refused(&failure), announce));
-}
-
-fn announce(saved: Saved) {
-    if let Some(session) = &mut *app().session.write() {
-        session.revision = saved.revision.clone();
+            toast::saved(&format!("{news}Saved as revision {}", revision.number), revision);
+        }
+        Err(failure) => toast::refused(&failure),
     }
-    toast::saved(saved.revision);
-    app().refresh();
-}
-
-fn refused(failure: &Failure) {
-    toast::failure("Nothing was saved", failure);
     app().refresh();
 }
 

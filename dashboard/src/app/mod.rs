@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod dialog;
+pub mod drafts;
 pub mod edit;
 pub mod poll;
 pub mod toast;
@@ -42,6 +43,7 @@ pub struct App {
     /// Rises with each change to the server's state, so that everything is fetched again.
     edits: RwSignal<u64>,
     dialog: dialog::State,
+    drafts: drafts::State,
     toast: RwSignal<Option<toast::Toast>>,
 }
 
@@ -66,14 +68,13 @@ pub fn app() -> &'static App {
 impl App {
     fn new() -> Self {
         let session = RwSignal::new(None::<Session>);
-        let holds = |test: fn(&Session) -> bool| {
-            Memo::new(move |_| session.read().as_ref().is_some_and(test))
-        };
+        let holds =
+            |test: fn(&Session) -> bool| memo(move || session.read().as_ref().is_some_and(test));
         let fleet = move || session.read().as_ref().map(|session| session.fleet.clone());
         Self {
             route: RwSignal::default(),
             session,
-            fleet: Memo::new(move |_| fleet().unwrap_or_default()),
+            fleet: memo(move || fleet().unwrap_or_default()),
             can_act: holds(|session| session.role.can_edit()),
             can_edit_rules: holds(|it| it.role.can_edit() && it.rules_file.is_none()),
             rules: RwSignal::new(None),
@@ -82,6 +83,7 @@ impl App {
             tick: RwSignal::new(0),
             edits: RwSignal::new(0),
             dialog: dialog::State::default(),
+            drafts: RwSignal::default(),
             toast: RwSignal::new(None),
         }
     }
@@ -103,6 +105,10 @@ impl App {
     pub fn proxies_of(&self, rule: &Rule) -> u32 {
         let fleet = self.fleet.read();
         fleet.groups.iter().filter(|it| rule.applies_to(&it.name)).map(|group| group.live).sum()
+    }
+
+    pub fn screen(&self) -> Screen {
+        self.route.read_untracked().screen.clone()
     }
 
     pub fn href(&self, screen: Screen) -> String {
@@ -146,7 +152,8 @@ pub fn root() -> AnyView {
     set_interval(tick, Duration::from_secs(1));
     watch_session();
     watch_rules();
-    let stage = Memo::new(|_| match (app.session.read().is_some(), app.contact.get()) {
+    drafts::guard();
+    let stage = memo(|| match (app.session.read().is_some(), app.contact.get()) {
         (true, _) => "signed in".to_owned(),
         (false, Contact::NotYet) => String::new(),
         (false, _) => "signed out".to_owned(),
@@ -170,7 +177,7 @@ fn read_address() {
 /// Asks each second, paused or not: the answer tells whether the server is there.
 fn watch_session() {
     let waiting = StoredValue::new(false);
-    Effect::new(move || {
+    effect(move || {
         let app = app();
         app.tick.track();
         app.edits.track();
@@ -198,18 +205,18 @@ fn watch_session() {
 }
 
 fn watch_rules() {
-    let newest =
-        Memo::new(|_| app().session.read().as_ref().map(|it| (it.revision.clone(), it.role)));
-    Effect::new(move |role_before: Option<Option<Role>>| {
+    let newest = memo(|| app().session.read().as_ref().map(|it| (it.revision.clone(), it.role)));
+    let mut role_before = None::<Role>;
+    effect(move || {
         let role = newest.read().as_ref().map(|(_, role)| *role);
         // A viewer's copy has its secrets hidden, so no other role may keep it.
-        if role_before != Some(role) {
+        if role_before != role {
             app().rules.set(None);
         }
-        if role_before.flatten().is_some() {
+        if role_before.is_some() {
             app().refresh();
         }
-        role
+        role_before = role;
     });
     let store = |answer: Result<api::Answer, _>| {
         let answer = answer?;

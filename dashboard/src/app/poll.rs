@@ -8,6 +8,7 @@ use super::{
     api::{Answer, Call, get},
     app,
 };
+use crate::kit::{effect, memo};
 
 /// None until the first answer. It keeps its last value while the server is away.
 pub type Polled<T> = RwSignal<Option<T>>;
@@ -67,15 +68,16 @@ pub fn repeat(pace: Pace, call: Box<dyn Fn() -> Option<Call> + Send + Sync>, sto
         waiting: bool,
         failed: bool,
     }
-    let call = Memo::new(move |_| call());
+    let call = memo(call);
     let progress = StoredValue::new(Progress::default());
     let store = std::rc::Rc::new(store);
-    Effect::new(move |before: Option<(Option<Call>, u64)>| {
+    let mut before = None;
+    effect(move || {
         let (now, tick) = ((call.get(), app().edits.get()), app().tick.get());
         let mut state = progress.write_value();
         let due = (state.failed || pace.is_due(tick)) && !state.waiting && !app().is_away();
         if before.as_ref() == Some(&now) && !due {
-            return now;
+            return;
         }
         *state = Progress { sent: state.sent + 1, waiting: now.0.is_some(), ..*state };
         let (number, store) = (state.sent, store.clone());
@@ -93,12 +95,12 @@ pub fn repeat(pace: Pace, call: Box<dyn Fn() -> Option<Call> + Send + Sync>, sto
             // Silence and a lost session have their own messages.
             let worth_telling = |it: &Failure| !failed_before && !matches!(it.status, 0 | 401);
             if let Some(failure) = failure.filter(worth_telling) {
-                super::toast::failure("Some figures could not be loaded", &failure);
+                super::toast::error("Some figures could not be loaded", &failure.detail);
             }
         };
         if let Some(call) = now.0.clone() {
             call.send(Box::new(done));
         }
-        now
+        before = Some(now);
     });
 }

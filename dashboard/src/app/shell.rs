@@ -3,7 +3,7 @@
 use gloo_net::http::Method;
 use leptos::prelude::*;
 
-use super::{Contact, api, app, dialog, toast};
+use super::{Contact, api, app, dialog, drafts, toast};
 use crate::{
     browser,
     kit::*,
@@ -21,18 +21,24 @@ const SECTIONS: [(Screen, &str, Icon); 6] = [
 ];
 
 pub fn shell() -> AnyView {
-    let place = Memo::new(|_| Route::default().to(app().route.read().screen.clone()).href());
-    Effect::new(move |first: Option<()>| {
+    let place = memo(|| Route::default().to(app().route.read().screen.clone()).href());
+    let mut is_first = true;
+    effect(move || {
         place.with(|_| dialog::close());
-        document().set_title(&format!("{} · Penstock", name(&app().route.read_untracked().screen)));
-        if first.is_some() {
+        document().set_title(&format!("{} · Penstock", name(&app().screen())));
+        if !std::mem::take(&mut is_first) {
             window().scroll_to_with_x_and_y(0.0, 0.0);
             browser::focus("[autofocus], main:not(:focus-within)");
         }
     });
     let skip = button("Skip to content").class("skip").on(|| browser::focus("main"));
-    let content =
-        div("stack", [announced("stack close", live(banners)), scoped(place, screens::open)]);
+    let content = div(
+        "stack",
+        [
+            announced("stack close", all([live(banners), live(drafts::reminders)])),
+            scoped(place, screens::open),
+        ],
+    );
     view! {
         <div class="shell">
             <header class="side">
@@ -55,7 +61,9 @@ fn name(screen: &Screen) -> &str {
 
 fn section(screen: &Screen) -> &Screen {
     match screen {
-        Screen::Rule(_) | Screen::Edit(_) | Screen::New | Screen::File => &Screen::Rules,
+        Screen::Rule(_) | Screen::Edit(_) | Screen::Duplicate(_) | Screen::New | Screen::File => {
+            &Screen::Rules
+        }
         screen => screen,
     }
 }
@@ -81,7 +89,7 @@ fn account() -> AnyView {
         api::call(Method::DELETE, "/session").send(Box::new(|answer| match answer {
             // A fresh page holds no draft or typed key for whoever signs in next.
             Ok(_) => _ = location().reload(),
-            Err(failure) => toast::failure("You are still signed in", &failure),
+            Err(failure) => toast::error("You are still signed in", &failure.detail),
         }));
     };
     let detail = format!("{} · v{}", session.role, session.version);

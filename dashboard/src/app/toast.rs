@@ -35,13 +35,21 @@ pub fn done(headline: &str) {
     show(Level::Done, headline, "", None);
 }
 
-pub fn failure(headline: &str, failure: &Failure) {
-    show(Level::Error, headline, &failure.detail, None);
+pub fn error(headline: &str, detail: &str) {
+    show(Level::Error, headline, detail, None);
 }
 
-pub fn saved(revision: Revision) {
-    let headline = format!("Saved as revision {}", revision.number);
-    show(Level::Info, &headline, "Sending it to the proxies…", Some((revision, Vec::new())));
+/// A change that got no answer may have been made all the same.
+pub fn refused(failure: &Failure) {
+    let is_unanswered = failure.status == 0;
+    error(
+        if is_unanswered { "The change may not have been made" } else { "Nothing was changed" },
+        &failure.detail,
+    );
+}
+
+pub fn saved(headline: &str, revision: Revision) {
+    show(Level::Info, headline, "Sending it to the proxies…", Some((revision, Vec::new())));
 }
 
 impl Toast {
@@ -85,7 +93,7 @@ pub fn view() -> AnyView {
         Ok(())
     };
     repeat(Pace::Always, Box::new(call), Box::new(store));
-    Effect::new(move || {
+    effect(move || {
         app().tick.track();
         toast.maybe_update(|toast| {
             let expired = toast.take_if(|toast| {

@@ -15,7 +15,7 @@ pub fn chart(name: &'static str, class: Class, plot: Memo<Plot>, cover: AnyView)
     let frame = NodeRef::<html::Figure>::new();
     let size = RwSignal::new((0, 0));
     let pointed = RwSignal::new(None::<usize>);
-    Effect::new(move || {
+    effect(move || {
         if let Some(frame) = frame.get() {
             browser::measure(frame.into(), size);
         }

@@ -2,7 +2,7 @@ use std::rc::Rc;
 
 use leptos::prelude::*;
 
-use super::{Class, Icon, OnText, icon};
+use super::{Class, Icon, icon};
 
 #[must_use]
 pub struct Button {
@@ -82,19 +82,20 @@ impl Button {
     }
 }
 
-/// A button that opens the file picker, and hands over the chosen file's text.
-pub fn file_button(label: &'static str, read: impl Fn(String) + 'static) -> AnyView {
-    let read: OnText = Rc::new(read);
+/// A button that opens the file picker, and hands over the chosen file's text, or why it cannot.
+pub fn file_button(
+    label: &'static str,
+    most_bytes: usize,
+    read: impl Fn(Result<String, String>) + 'static,
+) -> AnyView {
+    let read = Rc::new(read);
     let chosen = move |event: leptos::ev::Event| {
         let picker: web_sys::HtmlInputElement = event_target(&event);
         let Some(file) = picker.files().and_then(|files| files.get(0)) else { return };
         let read = read.clone();
         wasm_bindgen_futures::spawn_local(async move {
-            let text = wasm_bindgen_futures::JsFuture::from(file.text()).await;
+            read(text_of(&file, most_bytes).await);
             picker.set_value("");
-            if let Some(text) = text.ok().and_then(|text| text.as_string()) {
-                read(text);
-            }
         });
     };
     view! {
@@ -104,4 +105,13 @@ pub fn file_button(label: &'static str, read: impl Fn(String) + 'static) -> AnyV
         </label>
     }
     .into_any()
+}
+
+async fn text_of(file: &web_sys::File, most_bytes: usize) -> Result<String, String> {
+    if file.size() > most_bytes as f64 {
+        return Err(format!("It is larger than {} MiB.", most_bytes >> 20));
+    }
+    let bytes = wasm_bindgen_futures::JsFuture::from(file.array_buffer()).await;
+    let bytes = js_sys::Uint8Array::new(&bytes.map_err(|_| "It cannot be read.")?).to_vec();
+    String::from_utf8(bytes).map_err(|_| "It is not UTF-8: save it in that encoding.".to_owned())
 }

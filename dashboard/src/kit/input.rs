@@ -6,7 +6,7 @@ use leptos::prelude::*;
 
 use super::{Class, div, message, text, when};
 
-pub type OnText = Rc<dyn Fn(String)>;
+type OnText = Rc<dyn Fn(String)>;
 
 pub fn form(class: Class, children: Vec<AnyView>, submit: impl Fn() + 'static) -> AnyView {
     fn build(class: Class, children: Vec<AnyView>, submit: Box<dyn Fn()>) -> AnyView {

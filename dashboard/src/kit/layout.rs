@@ -6,25 +6,6 @@ use super::{Icon, icon};
 
 pub type Class = &'static str;
 
-/// Redraws when a signal that it reads changes. The new view is compared with the old, so elements
-/// keep their focus; a `live` inside it would be built afresh.
-pub fn live(draw: impl Fn() -> AnyView + Send + 'static) -> AnyView {
-    fn build(draw: Box<dyn Fn() -> AnyView + Send>) -> AnyView {
-        // A redraw may already be queued when its screen closes and takes its signals along.
-        let screen = StoredValue::new(());
-        (move || when(!screen.is_disposed(), &draw)).into_any()
-    }
-    build(Box::new(draw))
-}
-
-/// Builds a view with signals of its own, and builds it anew when `key` changes.
-pub fn scoped(key: Memo<String>, build: fn() -> AnyView) -> AnyView {
-    live(move || {
-        key.with(|_| ());
-        live(move || untrack(build))
-    })
-}
-
 pub fn nothing() -> AnyView {
     ().into_any()
 }

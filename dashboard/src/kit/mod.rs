@@ -9,6 +9,7 @@ mod data;
 mod icon;
 mod input;
 mod layout;
+mod reactive;
 
 pub use button::*;
 pub use data::*;
@@ -16,3 +17,4 @@ pub use icon::*;
 pub use input::*;
 pub use layout::*;
 pub use leptos::prelude::AnyView;
+pub use reactive::*;

@@ -1,4 +1,6 @@
-//! Numbers and durations as they are shown.
+//! Numbers, durations and names as they are shown.
+
+use penstock_protocol::api::Key;
 
 /// `25,000,000,000`: every digit, for figures that must be exact.
 pub fn exact(count: u64) -> String {
@@ -85,6 +87,15 @@ pub fn some_of(names: &[&str]) -> String {
     }
 }
 
+/// A label that shows nothing of its key, or is not known, is told apart by its fingerprint.
+pub fn client_name(key: &Key) -> String {
+    if key.label.split(" · ").any(|part| matches!(part, "" | "…")) {
+        format!("{} #{:.8}", key.label, key.fingerprint.to_string()).trim_start().to_owned()
+    } else {
+        key.label.clone()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,6 +117,16 @@ mod tests {
     fn a_share_never_rounds_to_none_or_all() {
         let shown = [0.0, 0.000_01, 0.256, 0.999_99, 1.0].map(percent);
         assert_eq!(shown, ["0%", "<0.1%", "25.6%", "99.9%", "100%"]);
+    }
+
+    #[test]
+    fn clients_with_nothing_to_show_can_be_told_apart() {
+        let fingerprint = penstock_protocol::Fingerprint(0x9c11_85a5 << 96);
+        let name = |label: &str| {
+            client_name(&Key { label: label.to_owned(), fingerprint, ..Key::default() })
+        };
+        let shown = ["", "…", "… · GET", "…7f3a"].map(name);
+        assert_eq!(shown, ["#9c1185a5", "… #9c1185a5", "… · GET #9c1185a5", "…7f3a"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What the dashboard works out, apart from how it is drawn. Nothing here needs a browser.
 
+pub mod draft;
 pub mod form;
 pub mod format;
 pub mod plot;

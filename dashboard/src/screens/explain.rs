@@ -31,7 +31,7 @@ const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OP
 static TYPED: LazyLock<ArcRwSignal<Typed>> = LazyLock::new(ArcRwSignal::default);
 
 pub fn screen() -> AnyView {
-    let probe = Memo::new(|_| probe::read(&TYPED.read()));
+    let probe = memo(|| probe::read(&TYPED.read()));
     let outcome = RwSignal::new(None::<Result<Explanation, Failure>>);
     let call = move || probe.read().as_ref().ok().map(|probe| api::post("/explain", probe));
     let store = move |answer: Result<Answer, Failure>| match answer {

@@ -18,7 +18,7 @@ use crate::{
 const PAGE: usize = 25;
 
 pub fn screen() -> AnyView {
-    let tab = Memo::new(|_| app().param("tab"));
+    let tab = memo(|| app().param("tab"));
     let tabs = live(move || {
         let switch = |tab: String| {
             app().set_param("before", "");
@@ -50,7 +50,7 @@ fn pager(older: Option<u64>) -> AnyView {
 
 fn revisions() -> AnyView {
     let entries: Polled<Vec<HistoryEntry>> = poll(Pace::OnChange, || page_of("/history"));
-    let chosen = Memo::new(move |_| {
+    let chosen = memo(move || {
         let newest = || Some(entries.read().as_ref()?.first()?.number);
         app().param("revision").parse().ok().or_else(newest)
     });
@@ -97,29 +97,35 @@ fn line(entry: &HistoryEntry, chosen: Option<u64>) -> AnyView {
 
 fn revision(detail: &HistoryDetail) -> AnyView {
     let (entry, number) = (&detail.entry, detail.entry.number);
-    let roll_back = button("Roll back to this").class("compact").on(move || {
-        let Some(rules) = app().rules.get_untracked() else { return };
-        let call = api::call(Method::POST, &format!("/history/{number}/rollback"))
-            .based_on(&rules.revision);
-        edit::review(&format!("Roll back to revision {number}?"), "Roll back", call, || {
-            app().set_param("revision", "")
-        });
+    // The revision in force cannot be rolled back to, but it is the one most often regretted.
+    let (label, target) = match is_in_force(number) {
+        true => ("Undo this change", number - 1),
+        false => ("Roll back to this", number),
+    };
+    let roll_back = app().rules.get().filter(|_| target > 0 && app().can_edit_rules.get());
+    let roll_back = roll_back.map_or_else(nothing, |rules| {
+        let call = api::call(Method::POST, &format!("/history/{target}/rollback"));
+        let call = call.based_on(&rules.revision);
+        let title = format!("Put all rules back as they were in revision {target}?");
+        let show_newest = || {
+            app().set_param("before", "");
+            app().set_param("revision", "");
+        };
+        button(label)
+            .class("compact")
+            .on(move || edit::review(&title, "Roll back", call.clone(), show_newest))
     });
     let file = detail.file.clone();
     let download = move || browser::download(&format!("rules-{number}.yaml"), &to_yaml(&file));
-    let tools = vec![
-        button("Export").class("compact").on(download),
-        when(app().can_edit_rules.get() && !is_in_force(number), || roll_back),
-    ];
+    let tools = vec![button("Export").class("compact").on(download), roll_back];
     let mut about =
         vec![("By", text("", &entry.author)), ("When", text("", &browser::moment(entry.at_ms)))];
     if !entry.note.is_empty() {
         about.push(("Note", text("", &entry.note)));
     }
-    let body = div(
-        "padded stack",
-        [facts(about), when(!detail.diff.is_empty(), || edit::changes(&detail.diff))],
-    );
+    let changes =
+        || div("stack close", [para("label", "What it changed"), edit::changes(&detail.diff)]);
+    let body = div("padded stack", [facts(about), when(!detail.diff.is_empty(), changes)]);
     div("aside", [card(&format!("Revision {number}"), tools, body)])
 }
 
@@ -127,15 +133,18 @@ fn audit() -> AnyView {
     let entries: Polled<Vec<AuditEntry>> = poll(Pace::Seconds(5), || page_of("/audit"));
     let row = |entry: &AuditEntry| {
         let tone = if entry.action == "ban" { "red" } else { "grey" };
-        let action = badge(tone, &entry.action.replace('_', " "));
+        let action = || badge(tone, &entry.action.replace('_', " "));
         vec![
             text("muted", &browser::moment(entry.at_ms)),
             clipped("", &entry.actor),
-            action,
-            text("wrap", &entry.detail),
+            action(),
+            all([
+                div("row tight narrow", [action(), clipped("muted", &entry.actor)]),
+                text("wrap", &entry.detail),
+            ]),
         ]
     };
-    let columns = [("When", "w-when"), ("Who", "w-m wide"), ("Action", "w-m"), ("What", "")];
+    let columns = [("When", "w-when"), ("Who", "w-m wide"), ("Action", "w-m wide"), ("What", "")];
     let list = live(move || match entries.read().as_deref() {
         None => loading(),
         Some([]) => empty(

@@ -18,7 +18,7 @@ use crate::{app::app, kit::*, model::route::Screen};
 
 /// The screen in the address. It is built once, and anew when the address names another.
 pub fn open() -> AnyView {
-    match app().route.get_untracked().screen {
+    match app().screen() {
         Screen::Overview => overview::screen(),
         Screen::Rules => rules::screen(),
         Screen::Rule(name) => rule::screen(name),
@@ -26,13 +26,15 @@ pub fn open() -> AnyView {
         Screen::Explain => explain::screen(),
         Screen::Proxies => proxies::screen(),
         Screen::History => history::screen(),
-        Screen::New | Screen::Edit(_) => once_rules_are_known(editor::screen),
+        Screen::New | Screen::Edit(_) | Screen::Duplicate(_) => {
+            once_rules_are_known(editor::screen)
+        }
         Screen::File => once_rules_are_known(file::screen),
     }
 }
 
-/// An editor copies the rules once, and no later refresh touches its draft.
+/// An editor is built once, so that no refresh takes the focus from its inputs.
 fn once_rules_are_known(screen: fn() -> AnyView) -> AnyView {
-    let known = Memo::new(|_| app().rules.read().is_some());
+    let known = memo(|| app().rules.read().is_some());
     live(move || if known.get() { untrack(screen) } else { loading() })
 }

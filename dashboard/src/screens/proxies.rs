@@ -20,9 +20,10 @@ use crate::{
 
 const NEW_ENVOY: &str = "\
 penstock filter --out penstock.wasm
-penstock envoy-config --upstream 127.0.0.1:8080 > envoy.yaml
+penstock envoy-config --server 127.0.0.1:8070 --upstream 127.0.0.1:8080 > envoy.yaml
 PENSTOCK_PROXY_TOKEN=… envoy -c envoy.yaml";
 
+/// A test holds this equal to what `penstock envoy-config` writes, and runs it.
 const EXISTING_ENVOY: &str = r#"- name: penstock
   typed_config:
     "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
@@ -42,14 +43,17 @@ pub fn screen() -> AnyView {
     let proxies: Polled<Vec<Proxy>> = poll(Pace::Always, || api::get("/proxies"));
     let body = live(move || match proxies.read().as_deref() {
         None => loading(),
-        Some([]) => first_steps(),
-        Some(proxies) => list(proxies),
+        Some([]) => {
+            let detail = "A proxy appears here a second after it starts. It calls this server; nothing dials Envoy.";
+            all([notice(Level::Info, "Waiting for the first report", detail, Vec::new()), steps()])
+        }
+        Some(proxies) => div("stack", [list(proxies), folded("Add a proxy", false, steps())]),
     });
     let notices = live(|| div("stack close", fleet_notices(Vec::new)));
     page(vec![title("Proxies")], Vec::new(), vec![notices, body])
 }
 
-fn first_steps() -> AnyView {
+fn steps() -> AnyView {
     let snippet = |name, advice, source: &'static str| {
         let copy = button("Copy").icon(Icon::Copy).class("compact").on(move || {
             toast::done(if browser::copy(source) {
@@ -64,22 +68,17 @@ fn first_steps() -> AnyView {
             div("padded stack close snippet", [message("muted", advice), listing(source)]),
         )
     };
-    let waiting =
-        "A proxy appears here a second after it starts. It calls this server; nothing dials Envoy.";
-    let new = "Write the filter and a complete configuration, then start Envoy with the proxy token \
+    let new = "Give the addresses of this server and of your service. Start Envoy with the proxy token \
                that `penstock serve` made or was given.";
-    let existing = "Put this before the router in `http_filters`, and add a cluster named `penstock` that \
-                    leads to this server. For Istio and Envoy Gateway, see `penstock envoy-config --help`.";
-    all([
-        notice(Level::Info, "Waiting for the first report", waiting, Vec::new()),
-        div(
-            "stack steps",
-            [
-                snippet("Start a new Envoy", new, NEW_ENVOY),
-                snippet("Or add it to yours", existing, EXISTING_ENVOY),
-            ],
-        ),
-    ])
+    let existing = "Write `penstock.wasm` and set the token as above. Put this before the router in \
+                    `http_filters`, and add a cluster named `penstock` that leads to this server. Set \
+                    `use_remote_address: true`, or clients can choose their own address. For Istio and \
+                    Envoy Gateway, see `penstock envoy-config --help`.";
+    let ways = [
+        snippet("Start a new Envoy", new, NEW_ENVOY),
+        snippet("Or add it to yours", existing, EXISTING_ENVOY),
+    ];
+    div("stack steps", ways)
 }
 
 /// The worst thing about a proxy, ranked so that those in trouble come first.
@@ -134,9 +133,12 @@ fn row(proxy: &Proxy) -> Vec<AnyView> {
                 &format!("Refused revision {}: {}", rejected.revision.number, rejected.reason),
             )
         });
+    let revision = proxy.revision.as_ref().map_or("inline".to_owned(), |it| it.number.to_string());
+    let last_report = ago(now.saturating_sub(proxy.last_seen_ms));
     let name = [
         clipped("strong", if proxy.node.is_empty() { &proxy.id } else { &proxy.node }),
-        clipped("muted small", &format!("Group {} · reporting for {known_for}", proxy.group)),
+        clipped("muted small", &format!("Group {} · seen for {known_for}", proxy.group)),
+        clipped("muted small narrow", &format!("Revision {revision} · {last_report}")),
         rejection,
     ];
     let mut keys = format!("{} of {}", total(table.keys), total(table.max_keys));
@@ -148,8 +150,8 @@ fn row(proxy: &Proxy) -> Vec<AnyView> {
     vec![
         div("", name),
         badge(tone, state),
-        text("", &proxy.revision.as_ref().map_or("inline".to_owned(), |it| it.number.to_string())),
-        text("muted", &ago(now.saturating_sub(proxy.last_seen_ms))),
+        text("", &revision),
+        text("muted", &last_report),
         count("", requests(&proxy.requests)),
         div("", [clipped("muted small", &keys), fill]),
         clipped("muted", &proxy.version),

@@ -6,8 +6,9 @@ use gloo_net::http::Method;
 use leptos::prelude::*;
 use penstock_engine::rules::{describe, parse, to_yaml};
 use penstock_protocol::{
-    api::{Activity, Failure, RuleActivity},
-    rules::{Mode, Rule, RuleFile, Scope},
+    api::{Activity, RuleActivity},
+    rules::{Mode, Problems, Rule, RuleFile, Scope},
+    sync::Counts,
 };
 use serde_json::json;
 
@@ -33,7 +34,7 @@ use crate::{
 pub fn screen() -> AnyView {
     let activity: Polled<Activity> = poll(Pace::Range(2), || ranged("/activity"));
     // Made once for each revision, so that a search of thousands of rules costs nothing to speak of.
-    let searchable = Memo::new(|_| {
+    let searchable = memo(|| {
         let words = |rule: &Rule| {
             let (name, description, groups) =
                 (&rule.name, &rule.description, rule.groups.join(" "));
@@ -44,10 +45,22 @@ pub fn screen() -> AnyView {
         let rules = app().rules.get();
         rules.iter().flat_map(|rules| &rules.file.rules).map(words).collect::<Vec<_>>()
     });
+    // Rows keep their places under the pointer and the focus, or a click could switch another rule.
+    let ranked_by = RwSignal::new(BTreeMap::new());
+    effect(move || {
+        let activity = activity.read();
+        if ranked_by.read_untracked().is_empty()
+            || !browser::has("tbody:hover, tbody :focus-visible")
+        {
+            let rules = activity.iter().flat_map(|activity| &activity.rules);
+            ranked_by.set(rules.map(|rule| (rule.name.clone(), rule.counts)).collect());
+        }
+    });
+    let list = live(move || list(&searchable.read(), activity.read().as_ref(), &ranked_by.read()));
     let body = vec![
         live(move || div("stack close", [read_only_notice(), idle_notice(activity)])),
         live(toolbar),
-        div("card", [live(move || list(&searchable.read(), activity.read().as_ref()))]),
+        div("card", [list]),
     ];
     page(vec![title("Rules")], vec![time_tools()], body)
 }
@@ -91,7 +104,11 @@ fn toolbar() -> AnyView {
     )
 }
 
-fn list(searchable: &[String], activity: Option<&Activity>) -> AnyView {
+fn list(
+    searchable: &[String],
+    activity: Option<&Activity>,
+    ranked_by: &BTreeMap<String, Counts>,
+) -> AnyView {
     let Some(rules) = app().rules.get() else { return loading() };
     if rules.file.rules.is_empty() {
         let advice = match rules.revision.number {
@@ -114,8 +131,8 @@ fn list(searchable: &[String], activity: Option<&Activity>) -> AnyView {
         return empty("Nothing found", &advice, Vec::new());
     }
     let order = app().param("order");
-    found.sort_by_key(|(rule, activity)| {
-        let counts = activity.map(|activity| activity.counts).unwrap_or_default();
+    found.sort_by_cached_key(|(rule, _)| {
+        let counts = ranked_by.get(&rule.name).copied().unwrap_or_default();
         match &*order {
             "name" => (Reverse(0), &*rule.name),
             "requests" => (Reverse(requests(&counts)), ""),
@@ -149,7 +166,7 @@ fn row(rule: &Rule, activity: Option<&RuleActivity>, loaded: bool) -> Vec<AnyVie
         Some(activity) => ago(app().now().saturating_sub(activity.last_match_ms)),
         None => if loaded { "never" } else { "" }.to_owned(),
     };
-    let copy = app().route.read().to(Screen::New).with("from", name).href();
+    let copy = app().href(Screen::Duplicate(name.clone()));
     let actions = || {
         let edit = icon_button(Icon::Edit, &format!("Edit {name}"));
         let duplicate = icon_button(Icon::Copy, &format!("Duplicate {name}"));
@@ -195,9 +212,8 @@ fn open_settings() {
                 let call = api::call(Method::PUT, "/rules").json(&file).based_on(&rules.revision);
                 edit::review("Save the settings?", "Save", call, || ());
             }
-            Err(problems) => {
-                let detail = problems.0.into_iter().map(|problem| problem.message).collect();
-                dialog::fail(&Failure { detail, ..Failure::default() });
+            Err(Problems(problems)) => {
+                dialog::fail(problems.into_iter().map(|problem| problem.message).collect());
             }
         }
     };

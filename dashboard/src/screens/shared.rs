@@ -1,10 +1,15 @@
+//! Controls and notices that several screens have.
+
 use gloo_net::http::Method;
 use leptos::prelude::*;
-use penstock_protocol::rules::{Mode, Rule};
+use penstock_protocol::rules::{Mode, Problem, Rule};
 use serde_json::json;
 
 use crate::{
-    app::{api, app, edit},
+    app::{
+        api::{self, Call},
+        app, edit,
+    },
     kit::*,
     model::{
         format::exact,
@@ -65,21 +70,30 @@ pub fn mode_badge(mode: Mode) -> AnyView {
     }
 }
 
-pub fn set_mode(rule: &str, mode: &str) {
-    edit::save_at_once(api::on_rule(Method::PATCH, rule).json(&json!({ "mode": mode })));
+pub fn set_mode(rule: &str, mode: &str) -> Call {
+    api::on_rule(Method::PATCH, rule).json(&json!({ "mode": mode }))
 }
 
 pub fn mode_switch(rule: &Rule) -> AnyView {
     if !app().can_edit_rules.get() {
         return mode_badge(rule.mode);
     }
-    let (name, current) = (rule.name.clone(), rule.mode.to_string());
-    input(&format!("Mode of {name}"), &current.clone(), move |mode| {
-        if mode != current {
-            set_mode(&name, &mode);
-        }
+    let name = rule.name.clone();
+    // Sent even for the mode that is shown: a second click may come before the first has shown.
+    input(&format!("Mode of {name}"), &rule.mode.to_string(), move |mode| {
+        edit::save_at_once(set_mode(&name, &mode), format!("Switched {name} to {mode}. "));
     })
     .segments(&MODES)
+}
+
+pub fn problem_list(problems: &[Problem]) -> AnyView {
+    let entry = |problem: &Problem| {
+        let line = problem.line.map(|line| format!("Line {line}"));
+        let place: Vec<_> =
+            line.into_iter().chain([problem.path.clone()]).filter(|it| !it.is_empty()).collect();
+        notice(Level::Error, &place.join(": "), &problem.message, Vec::new())
+    };
+    all(problems.iter().map(entry).collect::<Vec<_>>())
 }
 
 /// Says why the rules cannot be edited here, if they cannot.
@@ -107,23 +121,21 @@ pub fn fleet_notices(actions: fn() -> Vec<AnyView>) -> Vec<AnyView> {
 /// The page of a long list that the address names, and the controls to turn it.
 pub fn paged<T>(entries: &[T]) -> (&[T], AnyView) {
     const PAGE: usize = 50;
-    let (first, last, controls) = pager(entries.len(), PAGE);
-    (&entries[first..last], controls)
+    let count = entries.len();
+    let pages = count.div_ceil(PAGE).max(1);
+    let page = app().param("page").parse().unwrap_or(1).clamp(1, pages);
+    let (first, last) = ((page - 1) * PAGE, (page * PAGE).min(count));
+    (&entries[first..last], when(pages > 1, || pager(page, pages, [first + 1, last, count])))
 }
 
-fn pager(count: usize, size: usize) -> (usize, usize, AnyView) {
-    let pages = count.div_ceil(size).max(1);
-    let page = app().param("page").parse().unwrap_or(1).clamp(1, pages);
-    let (first, last) = ((page - 1) * size, (page * size).min(count));
+fn pager(page: usize, pages: usize, place: [usize; 3]) -> AnyView {
     let turn = |label, to: usize| {
         let button = button(label).class("compact").disabled(!(1..=pages).contains(&to));
         button.on(move || app().set_param("page", &to.to_string()))
     };
-    let [from, to, all] = [first + 1, last, count].map(|number| exact(number as u64));
+    let [from, to, all] = place.map(|number| exact(number as u64));
     let place = text("grow", &format!("{from} to {to} of {all}"));
-    let controls =
-        || div("card-foot row", [place, turn("Previous", page - 1), turn("Next", page + 1)]);
-    (first, last, when(pages > 1, controls))
+    div("card-foot row", [place, turn("Previous", page - 1), turn("Next", page + 1)])
 }
 
 /// Narrows a list by the parameter `q`.

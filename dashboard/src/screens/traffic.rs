@@ -20,7 +20,7 @@ pub type Traffic = Polled<Series<Counts>>;
 /// `idle` says why there may be nothing to show although proxies report.
 pub fn panel(series: Traffic, idle: impl Fn() -> AnyView + Send + 'static) -> AnyView {
     let plot = |of: fn(&Series<Counts>) -> _| {
-        Memo::new(move |_| series.read().as_ref().map(of).unwrap_or_default())
+        memo(move || series.read().as_ref().map(of).unwrap_or_default())
     };
     let (rates, shares) = (plot(traffic::rates), plot(traffic::deny_share));
     let cover = live(move || match &*series.read() {

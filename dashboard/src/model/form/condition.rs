@@ -62,13 +62,17 @@ impl Condition {
 
     fn entries(&self) -> Vec<Value> {
         let entry = |entry: list::Entry| match entry {
-            list::Entry { text, quoted: true } if self.is_named() => json!({ "exact": text }),
-            list::Entry { text, .. } => text.into(),
+            list::Entry { text, quoted: true } if self.is_named() => vec![json!({ "exact": text })],
+            // Lines that are pasted into an input arrive with spaces between them.
+            list::Entry { text, quoted: false } if self.subject == "paths" => {
+                text.replace(" /", ",/").split(',').map(|path| path.trim_end().into()).collect()
+            }
+            list::Entry { text, .. } => vec![text.into()],
         };
         match &*self.test {
             "present" if self.is_named() => vec!["*".into()],
             "regex" if self.is_named() => vec![json!({ "regex": self.values })],
-            _ => list::entries(&self.values).into_iter().map(entry).collect(),
+            _ => list::entries(&self.values).into_iter().flat_map(entry).collect(),
         }
     }
 }

@@ -34,7 +34,8 @@ pub fn join(entries: &[String]) -> String {
     let written = |entry: &String| {
         let plain = !matches!(&**entry, "" | "*")
             && entry.trim() == entry
-            && !entry.contains([',', '"', '\n', '\r']);
+            && !entry.contains([',', '"', '\n', '\r'])
+            && !entry.contains(" /");
         if plain { entry.clone() } else { serde_json::Value::from(&**entry).to_string() }
     };
     entries.iter().map(written).collect::<Vec<_>>().join(", ")

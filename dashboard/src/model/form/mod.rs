@@ -5,10 +5,11 @@ pub mod condition;
 pub mod list;
 pub mod presets;
 
+mod merge;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use condition::Condition;
 use penstock_engine::rules::parse_rule;
@@ -117,6 +118,13 @@ impl Form {
             problems.push(Problem::new("name", "give the rule a name, such as `login`"));
             document["name"] = "unnamed".into();
         }
+        // A document has room for one of each, so the engine would never see the other.
+        let mut names = BTreeSet::new();
+        let mut headers = self.reply_headers.iter().map(|(name, _)| name.trim());
+        if let Some(name) = headers.find(|name| !name.is_empty() && !names.insert(*name)) {
+            problems
+                .push(Problem::new("response.headers", format!("`{name}` stands twice: keep one")));
+        }
         if document["limit"].is_null() {
             problems.push(Problem::new("limit", "give a count and a period, such as `100/min`"));
             return (None, problems);
@@ -176,6 +184,11 @@ impl OverrideRow {
         Self { by: by.to_owned(), client: client.to_owned(), ..Self::default() }
     }
 
+    /// One for each part of the rule's key.
+    pub fn values(&self) -> Vec<String> {
+        list::split(&self.client)
+    }
+
     fn of(entry: &Override) -> Self {
         let row = match (&entry.when, entry.fingerprint) {
             (Some(when), _) => Self { when: condition::rows(when), ..Self::by("match", "") },
@@ -190,7 +203,7 @@ impl OverrideRow {
         let mut entry = Value::Object(Map::new());
         entry[&self.by] = match &*self.by {
             "match" => condition::document(&self.when),
-            "key" => list::split(&self.client).into(),
+            "key" => self.values().into(),
             _ => self.client.trim().into(),
         };
         for (field, text) in [("limit", self.limit.trim()), ("burst", self.burst.trim())] {

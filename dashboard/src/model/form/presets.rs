@@ -1,7 +1,14 @@
 //! Starting points for a new rule.
 
-/// (label, rule).
-pub const PRESETS: [(&str, &str); 6] = [
+use penstock_engine::rules::parse_rule;
+use penstock_protocol::rules::Rule;
+
+/// Each with its label.
+pub fn all() -> impl Iterator<Item = (&'static str, Rule)> {
+    PRESETS.into_iter().filter_map(|(label, rule)| Some((label, parse_rule(rule).ok()?)))
+}
+
+pub(super) const PRESETS: [(&str, &str); 6] = [
     ("Per address", "{name: per-address, key: ip, limit: 100/min}"),
     ("Per API key", "{name: per-api-key, key: 'header:x-api-key', limit: 1000/min, burst: 200}"),
     (

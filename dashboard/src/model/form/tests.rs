@@ -11,7 +11,7 @@ groups: [edge, inner]
 match:
   hosts: [api.example.com, "*.example.org"]
   methods: [POST, PUT]
-  paths: [/login, "/a,b/*", /api/**]
+  paths: [/login, "/a,b/*", "/a /b", /api/**]
   headers: {x-plan: [free, "a, b", {regex: "t(ri){1,2}al"}, {exact: "*"}, 'say "hi"'], x-any: "*"}
   query: {page.size: ["10", " padded "]}
   jwt: {org.plan: [pro, "true"]}
@@ -79,6 +79,13 @@ fn a_first_rule_takes_three_inputs() {
 }
 
 #[test]
+fn paths_that_are_pasted_without_commas_are_several() {
+    let mut form = Form::of(&parse_rule(RULES[0]).unwrap());
+    form.when[0].values = "/login  /sign up /reset".to_owned();
+    assert_eq!(rule_of(&form).when.paths, ["/login", "/sign up", "/reset"]);
+}
+
+#[test]
 fn turning_adaptation_off_keeps_its_inputs_out_of_the_rule() {
     let mut form = Form::of(&parse_rule(RULES[3]).unwrap());
     form.set("adaptive.controller", String::new());
@@ -89,7 +96,7 @@ fn turning_adaptation_off_keeps_its_inputs_out_of_the_rule() {
 #[test]
 fn a_problem_is_found_at_the_input_that_caused_it() {
     type Spoil = fn(&mut Form);
-    let cases: [(&str, Spoil); 8] = [
+    let cases: [(&str, Spoil); 9] = [
         ("limit", |form| form.set("limit", "often".to_owned())),
         ("count.status", |form| form.set("count.status", "401, 99".to_owned())),
         ("match.paths", |form| form.when[0].values = "login".to_owned()),
@@ -98,6 +105,7 @@ fn a_problem_is_found_at_the_input_that_caused_it() {
         ("key[1]", |form| form.key[1].1.clear()),
         ("overrides[1].burst", |form| form.overrides[1].burst = "many".to_owned()),
         ("response.headers", |form| form.reply_headers[0].0.clear()),
+        ("response.headers", |form| form.reply_headers.push(("x-help".into(), "other".into()))),
     ];
     for (path, spoil) in cases {
         let mut form = Form::of(&parse_rule(RULES[0]).unwrap());

@@ -1,9 +1,11 @@
 //! What can be done to one client. Each asks first, and names the client, since rankings move.
 
 use leptos::prelude::*;
-use penstock_protocol::api::{Key, KeyRef, NewBan};
+use penstock_protocol::{
+    api::{Key, KeyRef, NewBan},
+    rules::Mode,
+};
 
-use super::label;
 use crate::{
     app::{
         api::{self, Call},
@@ -12,7 +14,8 @@ use crate::{
         toast,
     },
     kit::*,
-    model::route::Screen,
+    model::format::client_name,
+    screens::editor,
 };
 
 const LENGTH: &str = "For how long";
@@ -37,34 +40,35 @@ pub fn ban_or_unban(key: &Key, banned: bool, class: Class) -> AnyView {
 
 /// Reset, and the way to an override.
 pub fn adjust(key: &Key, class: Class) -> AnyView {
-    let route = app().route.read().to(Screen::Edit(key.rule.clone()));
-    let route = route.with("override", &key.fingerprint.to_string()).with("label", &key.label);
-    let keyed = || {
-        app()
-            .rules
-            .read()
-            .as_ref()
-            .and_then(|it| it.find(&key.rule))
-            .is_some_and(|it| !it.key.is_empty())
-    };
-    let override_it =
-        button("Override").class(class).spoken(&format!("Override the limit of {}", label(key)));
+    let rules = app().rules.get();
+    let is_keyed =
+        rules.as_ref().and_then(|it| it.find(&key.rule)).is_some_and(|it| !it.key.is_empty());
     all([
-        when(app().can_edit_rules.get() && keyed(), || override_it.to(route.href())),
+        when(app().can_edit_rules.get() && is_keyed, || {
+            trigger("Override", key, class, |key| editor::start_override(&key))
+        }),
         when(app().can_act.get(), || trigger("Reset", key, class, reset)),
     ])
 }
 
 fn trigger(verb: &str, key: &Key, class: Class, open: fn(Key)) -> AnyView {
-    let (spoken, key) = (format!("{verb} {}", label(key)), key.clone());
+    let (spoken, key) = (format!("{verb} {}", client_name(key)), key.clone());
     button(verb).class(class).spoken(&spoken).on(move || open(key.clone()))
 }
 
 fn ban(key: Key) {
-    let mut effect = format!("Every proxy will refuse its requests that match {}.", key.rule);
-    if untrack(|| app().rule(&key.rule)).is_some_and(|rule| rule.mode != Default::default()) {
-        effect = format!("{} is not enforced, so this refuses nothing until it is.", key.rule);
-    }
+    let name = &key.rule;
+    let effect = match untrack(|| app().rule(name)) {
+        Some(rule) if rule.mode != Mode::Enforce => {
+            format!("{name} is not enforced, so this refuses nothing until it is.")
+        }
+        Some(rule) if rule.key.is_empty() => {
+            format!(
+                "{name} does not tell clients apart: everyone's requests that match it will be refused."
+            )
+        }
+        _ => format!("Every proxy will refuse its requests that match {name}."),
+    };
     let body = move || {
         let reason = dialog::question(REASON).placeholder("Optional").line();
         all([para("muted", &effect), dialog::question(LENGTH).select(&LENGTHS), reason])
@@ -98,17 +102,14 @@ fn ask(
     body: Box<dyn Fn() -> AnyView + Send + Sync>,
     call: fn(&Key) -> Call,
 ) {
-    let title = format!("{verb} {}?", label(&key));
+    let title = format!("{verb} {}?", client_name(&key));
     let act = move || {
-        let news = format!("{} {outcome}", label(&key));
-        call(&key).send(Box::new(move |answer| match answer {
-            Ok(_) => {
-                dialog::close();
-                toast::done(&news);
-                app().refresh();
-            }
-            Err(failure) => dialog::fail(&failure),
-        }));
+        let news = format!("{} {outcome}", client_name(&key));
+        let done = move |_| {
+            toast::done(&news);
+            app().refresh();
+        };
+        dialog::send(call(&key), Box::new(done));
     };
     let dialog =
         Dialog { title, body, confirm: verb, dangerous: verb == "Ban", act: Box::new(act) };

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use penstock_protocol::api::{Failure, KeyBalance, KeyRef, KeyState};
 
-use super::{actions, label, rule_choice};
+use super::{actions, rule_choice};
 use crate::{
     app::{
         api::{self, Answer},
@@ -11,7 +11,7 @@ use crate::{
         poll::{Pace, repeat},
     },
     kit::*,
-    model::format::{counted, duration, exact, share},
+    model::format::{client_name, counted, duration, exact, share},
     screens::shared::rule_link,
 };
 
@@ -20,7 +20,7 @@ const BALANCES_SHOWN: usize = 8;
 /// The address holds the client's fingerprint, never its key, which may be secret.
 pub fn panel() -> AnyView {
     let found = RwSignal::new(None::<Result<KeyState, Failure>>);
-    let chosen = Memo::new(|_| {
+    let chosen = memo(|| {
         let fingerprint = app().param("client").parse().ok()?;
         Some(KeyRef { rule: app().param("of"), key: Vec::new(), fingerprint: Some(fingerprint) })
     });
@@ -40,7 +40,7 @@ pub fn panel() -> AnyView {
     let call = move || chosen.read().as_ref().map(|client| api::post("/keys/lookup", client));
     repeat(Pace::Seconds(2), Box::new(call), Box::new(store));
     // Another client's buttons must not linger while the new one is looked up.
-    Effect::new(move || {
+    effect(move || {
         let chosen = chosen.get();
         let shown = untrack(|| Some(actions::reference(&found.get()?.ok()?.key)));
         if shown != chosen {
@@ -62,9 +62,9 @@ pub fn panel() -> AnyView {
 
 fn search(found: RwSignal<Option<Result<KeyState, Failure>>>) -> AnyView {
     let (picked, values) = (RwSignal::new(String::new()), RwSignal::new(Vec::<String>::new()));
-    let shown = Memo::new(|_| app().param("of"));
-    Effect::new(move || picked.set(shown.get()));
-    let rule = Memo::new(move |_| {
+    let shown = memo(|| app().param("of"));
+    effect(move || picked.set(shown.get()));
+    let rule = memo(move || {
         let rules = app().rules.get()?;
         let rule = rules.find(&picked.read()).or(rules.file.rules.first())?;
         Some((rule.name.clone(), rule.key.iter().map(ToString::to_string).collect::<Vec<_>>()))
@@ -74,15 +74,20 @@ fn search(found: RwSignal<Option<Result<KeyState, Failure>>>) -> AnyView {
         let mut key: Vec<_> =
             values.read_untracked().iter().map(|value| value.trim().to_owned()).collect();
         key.resize(parts.len(), String::new());
+        let name = rule.clone();
         api::post("/keys/lookup", &KeyRef { rule, key, fingerprint: None }).then(
             move |answer: Result<KeyState, _>| {
-                if let Ok(state) = answer.as_ref().map(|state| &state.key)
-                    && !found.is_disposed()
-                {
-                    app().set_param("of", &state.rule);
-                    app().set_param("client", &state.fingerprint.to_string());
+                if found.is_disposed() {
+                    return;
                 }
-                found.try_set(Some(answer));
+                // After a failure the address names no client, or the last one would come back.
+                let key = answer.as_ref().map(|state| &state.key).ok();
+                app().set_param("of", &name);
+                app().set_param(
+                    "client",
+                    &key.map(|it| it.fingerprint.to_string()).unwrap_or_default(),
+                );
+                found.set(Some(answer));
             },
         );
     };
@@ -115,7 +120,7 @@ fn standing(state: &KeyState) -> AnyView {
         state.ban.as_ref().map_or(0, |ban| ban.until_ms.saturating_sub(app().now())).max(by_rule);
     let banned = state.ban.is_some() || by_rule > 0;
     let name = [
-        clipped("mono client-name", label(key)),
+        clipped("mono client-name", &client_name(key)),
         text("muted", "under"),
         rule_link(&key.rule),
         when(banned, || badge("red", &format!("Banned for {}", duration(ban_left)))),

@@ -19,7 +19,7 @@ use crate::{
     browser,
     kit::*,
     model::{
-        format::{duration, share, total},
+        format::{client_name, duration, share, total},
         route::Screen,
     },
 };
@@ -70,14 +70,15 @@ pub fn top(order: &str, limit: usize) -> Call {
     ranged("/keys").with("order", order).with("limit", &limit.to_string())
 }
 
-pub fn label(key: &Key) -> &str {
-    if key.label.is_empty() { "(all requests)" } else { &key.label }
-}
-
 fn client_link(key: &Key) -> AnyView {
     let route = app().route.read().to(Screen::Clients);
     let route = route.with("of", &key.rule).with("client", &key.fingerprint.to_string());
-    link("", route.href(), [clipped("mono", label(key))])
+    link("", route.href(), [clipped("mono", &client_name(key))])
+}
+
+/// A narrow screen has no room for the rule's column, but a ban is under one rule.
+fn rule_on_phones(key: &Key) -> AnyView {
+    clipped("muted small narrow", &key.rule)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,18 +107,24 @@ pub fn ranking(top: Option<&TopKeys>, which: Columns) -> AnyView {
     let row = |client: &KeyActivity| {
         let (key, banned) = (&client.key, client.banned_until_ms.is_some());
         let rule = rules.as_ref().and_then(|rules| rules.find(&key.rule));
-        let tone = if rule.is_some_and(|rule| rule.mode == Mode::Shadow) {
-            "ink violet"
-        } else {
-            "ink orange"
-        };
+        let is_shadow = rule.is_some_and(|rule| rule.mode == Mode::Shadow);
+        let tone = if is_shadow { "ink violet" } else { "ink orange" };
         let tools = [
             when(full, || div("row tight wide", [actions::adjust(key, "compact quiet")])),
             actions::ban_or_unban(key, banned, "compact"),
         ];
         let cells = [
-            div("row tight", [client_link(key), when(banned, || badge("red", "Banned"))]),
-            div("subtle", [rule_link(&key.rule)]),
+            div(
+                "",
+                [
+                    div("row tight", [client_link(key), when(banned, || badge("red", "Banned"))]),
+                    when(which != Columns::OfRule, || rule_on_phones(key)),
+                ],
+            ),
+            div(
+                "row tight subtle",
+                [rule_link(&key.rule), when(full && is_shadow, || badge("violet", "Shadow"))],
+            ),
             count("", client.requests),
             count(tone, client.refused),
             meter(tone, share(client.refused, client.requests)),
@@ -138,7 +145,7 @@ pub fn ranking(top: Option<&TopKeys>, which: Columns) -> AnyView {
 fn ban_list(bans: &[Ban]) -> AnyView {
     let row = |ban: &Ban| {
         vec![
-            client_link(&ban.key),
+            div("", [client_link(&ban.key), rule_on_phones(&ban.key)]),
             div("subtle", [rule_link(&ban.key.rule)]),
             clipped("muted", &ban.reason),
             clipped("muted", &ban.author),
@@ -152,7 +159,7 @@ fn ban_list(bans: &[Ban]) -> AnyView {
         ("Reason", "roomy"),
         ("By", "w-m roomy"),
         ("Ends in", "number"),
-        ("(Actions)", "w-m"),
+        ("(Actions)", "w-s"),
     ];
     let (shown, pager) = paged(bans);
     card("Bans", Vec::new(), all([table("Bans", &columns, shown.iter().map(row).collect()), pager]))

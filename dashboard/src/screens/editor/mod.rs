@@ -1,74 +1,88 @@
-//! The rule editor. The form is redrawn from its draft at each key, and nothing else touches that.
+//! The rule editor. The form is redrawn from its draft at each key.
 
 mod adaptive;
 mod conditions;
+mod conflict;
 mod draft;
 mod overrides;
 mod sections;
 
 use gloo_net::http::Method;
-use leptos::{ev, prelude::*};
-use penstock_engine::rules::{describe, describe_fully, diff, parse_rule, restarts_counts};
-use penstock_protocol::rules::{Problem, Rule, RuleFile};
+use leptos::prelude::*;
+use penstock_engine::rules::{describe, describe_fully, restarts_counts};
+use penstock_protocol::{api::Key, rules::Rule, sync::Revision};
 
 use super::shared::*;
 use crate::{
-    app::{api, app, edit},
+    app::{api, app, drafts, edit},
     browser,
     kit::*,
-    model::{form::presets::PRESETS, route::Screen},
+    model::{
+        draft::RuleDraft,
+        form::{Form, presets},
+        route::Screen,
+    },
 };
-use draft::{Draft, Editor};
+use draft::Editor;
 
 pub fn screen() -> AnyView {
-    let Some(draft) = Draft::for_address() else {
-        return empty(
-            "No such rule",
-            "It may have been renamed or deleted.",
-            vec![crumb("All rules", Screen::Rules)],
-        );
+    let Some(draft) = drafts::open(|| fresh(&app().screen())) else {
+        let back = vec![crumb("All rules", Screen::Rules)];
+        return empty("No such rule", "It may have been renamed or deleted.", back);
     };
-    let titles = match &draft.base {
-        Some(rule) => vec![crumb("Rules", Screen::Rules), title(&format!("Edit {}", rule.name))],
-        None => vec![crumb("Rules", Screen::Rules), title("New rule")],
+    let heading = match &draft.read_untracked().base {
+        Some(rule) => title(&format!("Edit {}", rule.name)),
+        None => title("New rule"),
     };
-    let restored = when(draft.restored, || {
-        notice(
-            Level::Info,
-            "Your unsaved draft is as you left it",
-            "Cancel discards it.",
-            Vec::new(),
-        )
-    });
+    if !draft.read_untracked().override_note.is_empty() {
+        browser::focus(".override [aria-label='Limit for them']");
+    }
     let editor = Editor::open(draft);
+    conflict::follow(editor);
     let inputs = live(move || {
         let body = match &editor.draft.read().yaml {
             Some(yaml) => {
                 let write = move |text| editor.draft.update(|draft| draft.yaml = Some(text));
-                input("Rule as YAML", yaml, write).bare().area("code")
+                all([
+                    overrides::note(editor),
+                    input("Rule as YAML", yaml, write).bare().area("code"),
+                ])
             }
             None => sections::all_sections(editor),
         };
-        group("stack", "Rule", !app().can_edit_rules.get(), vec![presets(editor), body])
+        group("stack", "Rule", !app().can_edit_rules.get(), vec![body])
     });
+    let offers_presets = app().screen() == Screen::New && app().can_edit_rules.get_untracked();
+    let inputs = div("stack", [when(offers_presets, || preset_buttons(editor)), inputs]);
     let split = vec![inputs, div("stack aside", [live(move || summary(editor))])];
     let body = vec![
         live(read_only_notice),
-        restored,
-        live(move || conflict(editor)),
+        live(move || conflict::view(editor)),
         form("split", split, move || save(editor)),
     ];
+    let titles = vec![crumb("Rules", Screen::Rules), heading];
     page(titles, vec![live(move || view_switch(editor))], body)
 }
 
-/// Has the browser ask before a tab with unsaved work is closed.
-pub fn guard_draft(is_unsaved: impl Fn() -> bool + 'static) {
-    let listener = window_event_listener(ev::beforeunload, move |event| {
-        if is_unsaved() {
-            event.prevent_default();
-        }
-    });
-    on_cleanup(|| listener.remove());
+/// Opens the client's rule, at an override for the client.
+pub fn start_override(client: &Key) {
+    let screen = Screen::Edit(client.rule.clone());
+    if let Some(rules) = app().rules.get_untracked()
+        && let Some(draft) = drafts::of(&screen, || fresh(&screen))
+    {
+        draft.write().start_override(client, &rules.file.settings);
+    }
+    app().go(screen);
+}
+
+/// None if the screen names a rule that does not exist.
+fn fresh(screen: &Screen) -> Option<RuleDraft> {
+    let rules = app().rules.get_untracked()?;
+    match screen {
+        Screen::Edit(name) => rules.find(name).map(RuleDraft::of),
+        Screen::Duplicate(name) => rules.find(name).map(RuleDraft::copy_of),
+        _ => Some(RuleDraft::blank()),
+    }
 }
 
 fn view_switch(editor: Editor) -> AnyView {
@@ -77,24 +91,20 @@ fn view_switch(editor: Editor) -> AnyView {
     input("View", current, switch).segments(&[("form", "Form"), ("yaml", "YAML")])
 }
 
-fn presets(editor: Editor) -> AnyView {
-    let preset = |(label, rule): &(&str, &'static str)| {
-        let rule = *rule;
+fn preset_buttons(editor: Editor) -> AnyView {
+    let preset = |(label, rule): (&str, Rule)| {
         button(label).class("compact").on(move || {
-            if let Ok(rule) = parse_rule(rule) {
-                editor.draft.update(|draft| draft.replace(&rule));
+            let form = Form::of(&rule);
+            let fill = move || editor.draft.write().fill(form.clone());
+            if editor.draft.read_untracked().is_preset() {
+                fill();
+            } else {
+                drafts::before_losing(&Screen::New, fill);
             }
         })
     };
-    when(editor.draft.read().base.is_none(), || {
-        div(
-            "row",
-            [
-                text("muted small", "Start from"),
-                all(PRESETS.iter().map(preset).collect::<Vec<_>>()),
-            ],
-        )
-    })
+    let buttons: Vec<_> = presets::all().map(preset).collect();
+    div("row", [text("muted small", "Start from"), all(buttons)])
 }
 
 fn summary(editor: Editor) -> AnyView {
@@ -108,22 +118,26 @@ fn summary(editor: Editor) -> AnyView {
             let detail = "The key, algorithm or scope changes, so every client starts with a full allowance.";
             parts.push(notice(Level::Warning, "Counts will restart", detail, Vec::new()));
         }
+        if draft.strands_overrides(rule) {
+            let detail =
+                "A fingerprint stands for a value of the old key. Make those overrides again.";
+            parts.push(notice(
+                Level::Warning,
+                "Some overrides will stop fitting",
+                detail,
+                Vec::new(),
+            ));
+        }
     } else if editor.problems.read().is_empty() {
         parts.push(para("muted", "Type a limit, and this says in words what the rule will do."));
     }
     parts.push(announced("stack close", problem_list(&editor.problems.read())));
-    let delete = draft.base.as_ref().map_or_else(nothing, |rule| {
-        let call = api::on_rule(Method::DELETE, &rule.name).based_on(&draft.revision);
-        let title = format!("Delete {}?", rule.name);
-        let review = move || {
-            edit::review(&title, "Delete", call.clone(), move || editor.leave(Screen::Rules))
-        };
-        button("Delete").class("quiet").on(review)
-    });
+    let delete =
+        when(draft.base.is_some(), || button("Delete").class("quiet").on(move || delete(editor)));
     let back = draft.base.as_ref().map_or(Screen::Rules, |rule| Screen::Rule(rule.name.clone()));
     let actions = [
         button("Review and save").class("primary").submit(),
-        button("Cancel").on(move || editor.leave(back.clone())),
+        button("Cancel").on(move || drafts::cancel(back.clone())),
         div("grow", []),
         delete,
     ];
@@ -131,70 +145,39 @@ fn summary(editor: Editor) -> AnyView {
     card("What it will do", Vec::new(), all([div("padded stack close", parts), actions]))
 }
 
-pub fn problem_list(problems: &[Problem]) -> AnyView {
-    let entry = |problem: &Problem| {
-        let line = problem.line.map(|line| format!("Line {line}"));
-        let place: Vec<_> =
-            line.into_iter().chain([problem.path.clone()]).filter(|it| !it.is_empty()).collect();
-        notice(Level::Error, &place.join(": "), &problem.message, Vec::new())
-    };
-    all(problems.iter().map(entry).collect::<Vec<_>>())
-}
-
-/// Shown when the saved rule is no longer the one that the draft started from.
-fn conflict(editor: Editor) -> AnyView {
-    let (draft, Some(rules)) = (editor.draft.read(), app().rules.get()) else { return nothing() };
-    let Some(base) = draft.base.as_ref().filter(|_| !draft.finished) else { return nothing() };
-    let theirs = rules.find(&base.name).cloned();
-    if theirs.as_ref() == Some(base) {
-        return nothing();
+/// The revision that an edit of the draft's rule starts from. During a conflict there is none, and
+/// the user is led to it.
+fn basis(draft: &RuleDraft) -> Option<Revision> {
+    let rules = app().rules.get_untracked()?;
+    if draft.base.as_ref().is_some_and(|base| rules.find(&base.name) != Some(base)) {
+        browser::focus(".conflict button");
+        return None;
     }
-    let file = |rule: Option<&Rule>| RuleFile {
-        rules: rule.into_iter().cloned().collect(),
-        ..RuleFile::default()
-    };
-    let changes = edit::changes(&diff(&file(Some(base)), &file(theirs.as_ref())));
-    let headline = match theirs {
-        Some(_) => "Someone changed this rule while you were editing it",
-        None => "Someone deleted or renamed this rule while you were editing it",
-    };
-    let resolve = |label, take_theirs: bool| {
-        let (theirs, revision) = (theirs.clone(), rules.revision.clone());
-        button(label).class("compact").on(move || {
-            editor.draft.update(|draft| {
-                (draft.base, draft.revision) = (theirs.clone(), revision.clone());
-                theirs.iter().filter(|_| take_theirs).for_each(|rule| draft.replace(rule));
-            });
-        })
-    };
-    let choices = vec![
-        resolve("Keep my draft", false),
-        when(theirs.is_some(), || resolve("Take their version", true)),
-    ];
-    let detail = "Your draft is untouched. If you keep it, you will see what it overwrites before it is saved.";
-    announced(
-        "stack close conflict",
-        all([notice(Level::Warning, headline, detail, choices), changes]),
-    )
+    Some(rules.revision.clone())
 }
 
 fn save(editor: Editor) {
-    editor.draft.update(|draft| draft.submitted = true);
+    editor.draft.write().submitted = true;
     let (draft, checked) = (editor.draft.read_untracked(), editor.checked.read_untracked());
     let Some(rule) = checked.rule.as_ref().filter(|_| checked.problems.is_empty()) else {
         return browser::focus("[aria-invalid=true]");
     };
-    if untrack(|| {
-        draft.base.as_ref().is_some_and(|base| app().rule(&base.name).as_ref() != Some(base))
-    }) {
-        return browser::focus(".conflict button");
-    }
+    let Some(revision) = basis(&draft) else { return };
     // Without a revision the server refuses to replace a rule, which is what a new one needs.
     let call = match &draft.base {
-        Some(base) => api::on_rule(Method::PUT, &base.name).based_on(&draft.revision),
+        Some(base) => api::on_rule(Method::PUT, &base.name).based_on(&revision),
         None => api::on_rule(Method::PUT, &rule.name),
     };
-    let name = rule.name.clone();
-    let title = format!("Save {name}?");
-    edit::review(&title, "Save", call.json(rule), move || editor.leave(Screen::Rule(name.clone())));
+    let (screen, next) = (app().screen(), Screen::Rule(rule.name.clone()));
+    let saved = move || drafts::finish(&screen, next.clone());
+    edit::review(&format!("Save {}?", rule.name), "Save", call.json(rule), saved);
+}
+
+fn delete(editor: Editor) {
+    let draft = editor.draft.read_untracked();
+    let (Some(base), Some(revision)) = (&draft.base, basis(&draft)) else { return };
+    let call = api::on_rule(Method::DELETE, &base.name).based_on(&revision);
+    let screen = app().screen();
+    let deleted = move || drafts::finish(&screen, Screen::Rules);
+    edit::review(&format!("Delete {}?", base.name), "Delete", call, deleted);
 }

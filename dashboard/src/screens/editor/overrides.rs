@@ -29,9 +29,15 @@ pub fn inputs(editor: Editor, form: &Form) -> Vec<AnyView> {
     let more = button(&format!("Show more of the other {hidden}")).class("add");
     let more = more.on(move || editor.draft.update(|draft| draft.overrides_shown = shown + BATCH));
     vec![
+        note(editor),
         all(rows.map(|(index, row)| override_row(editor, index, row)).collect::<Vec<_>>()),
         div("row adders", [add_button("Add an override").on(add), when(hidden > 0, || more)]),
     ]
+}
+
+pub fn note(editor: Editor) -> AnyView {
+    let note = &editor.draft.read().override_note;
+    when(!note.is_empty(), || notice(Level::Info, "", note, Vec::new()))
 }
 
 fn override_row(editor: Editor, index: usize, row: &OverrideRow) -> AnyView {
@@ -44,11 +50,17 @@ fn override_row(editor: Editor, index: usize, row: &OverrideRow) -> AnyView {
     };
     let client = part("Its value", &row.by, &row.client, |row| &mut row.client);
     let example = if row.by == "key" { "One for each key part" } else { "From the Clients screen" };
-    let raise = move || editor.change(|form| form.overrides.swap(index - 1, index));
-    let remove = move || editor.change(|form| _ = form.overrides.remove(index));
+    let rearrange = move |change: fn(&mut Vec<OverrideRow>, usize)| {
+        let mut draft = editor.draft.write();
+        change(&mut draft.form.overrides, index);
+        // It names overrides by their places.
+        draft.override_note.clear();
+    };
+    let raise = move || rearrange(|rows, index| rows.swap(index - 1, index));
+    let remove = move || rearrange(|rows, index| _ = rows.remove(index));
     let inputs = [
         part("For", "by", &row.by, |row| &mut row.by).select(&KINDS),
-        when(row.by != "match", || client.placeholder(example).line()),
+        when(row.by != "match", || div("double", [client.placeholder(example).line()])),
         part("Limit for them", "limit", &row.limit, |row| &mut row.limit)
             .placeholder("e.g. unlimited")
             .line(),

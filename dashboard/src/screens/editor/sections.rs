@@ -72,11 +72,14 @@ fn identity(editor: Editor) -> Vec<AnyView> {
         editor
             .change(|form| form.set("mode", if mode == "enforce" { String::new() } else { mode }));
     });
+    // A line of text would drop the line breaks.
+    let description = editor.input("Description", "description").placeholder("Optional");
+    let has_lines = editor.draft.read().filled.get("description").contains('\n');
     let fields = [
         editor.line("Name", "name", "e.g. login", ""),
         editor.line("Groups", "groups", "All proxies", ""),
         div("field", [text("label", "Mode"), div("", [mode.segments(&MODES)])]),
-        div("whole", [editor.line("Description", "description", "Optional", "")]),
+        div("whole", [if has_lines { description.area("") } else { description.line() }]),
     ];
     vec![div("fields", fields)]
 }
@@ -193,12 +196,12 @@ fn allowance(editor: Editor) -> Vec<AnyView> {
         when(editor.shows(matches!(&*algorithm, "" | "token_bucket"), "burst"), || {
             editor.line("Burst", "burst", "The limit's count", "How many may come at once.")
         }),
-        cost.hint("Or the default, if it is read.").error(cost_problem.as_deref()).line(),
+        cost.hint("Unless it is read from a header.").error(cost_problem.as_deref()).line(),
         editor.line(
             "Read the cost from",
             "cost.from",
             "e.g. header:x-cost",
-            "Also response_header: or trailer:.",
+            "Or `response_header:` or `trailer:`",
         ),
         editor.line("Count only statuses", "count.status", "All", "Such as 401, 403 or 5xx."),
         when(editor.shows(matches!(&*algorithm, "" | "fixed_window"), "timezone"), || {

@@ -30,7 +30,7 @@ pub fn panel(name: String, rule: Current) -> AnyView {
         api::get("/adaptive").with("rule", &name.read_value()).with("group", &app().param("group"))
     });
     let graph = |name, of: fn(&Series<AdaptivePoint>, &Rule) -> Plot| {
-        let plot = Memo::new(move |_| match (&*series.read(), &*rule.read()) {
+        let plot = memo(move || match (&*series.read(), &*rule.read()) {
             (Some(series), Some(rule)) => of(series, rule),
             _ => Plot::default(),
         });

@@ -25,7 +25,7 @@ type Current = Memo<Option<Rule>>;
 pub fn screen(name: String) -> AnyView {
     let titles = vec![live(|| crumb("Rules", Screen::Rules)), title(&name)];
     let name = StoredValue::new(name);
-    let rule: Current = Memo::new(move |_| app().rule(&name.read_value()));
+    let rule: Current = memo(move || app().rule(&name.read_value()));
     let series = poll(Pace::Range(1), move || ranged("/series").with("rule", &name.read_value()));
     let top: Polled<TopKeys> =
         poll(Pace::Range(2), move || clients::top("requests", 10).with("rule", &name.read_value()));
@@ -47,8 +47,7 @@ pub fn screen(name: String) -> AnyView {
             vec![button("Explain a request").to(app().href(Screen::Explain))],
         )
     };
-    let adapts =
-        Memo::new(move |_| rule.read().as_ref().is_some_and(|rule| rule.adaptive.is_some()));
+    let adapts = memo(move || rule.read().as_ref().is_some_and(|rule| rule.adaptive.is_some()));
     let tuning = live(move || match adapts.get() {
         true => untrack(|| adaptive::panel(name.get_value(), rule)),
         false => untrack(|| tuner::panel(name.get_value(), rule)),
@@ -86,7 +85,7 @@ fn header(rule: &Rule) -> AnyView {
     );
     let editable = app().can_edit_rules.get();
     let open = if editable { button("Edit").icon(Icon::Edit) } else { button("View") };
-    let copy = app().route.read().to(Screen::New).with("from", &rule.name).href();
+    let copy = app().href(Screen::Duplicate(rule.name.clone()));
     let tools = [
         mode_switch(rule),
         when(editable, || button("Duplicate").icon(Icon::Copy).class("wide").to(copy)),

@@ -14,12 +14,13 @@ use serde_json::json;
 use super::Current;
 use crate::{
     app::{
-        api, app, edit,
+        api::{self, Call},
+        app, edit,
         poll::{Pace, Polled, poll},
     },
     kit::*,
     model::{
-        format::{counted, duration, exact, percent, share, total},
+        format::{client_name, counted, duration, exact, percent, share, total},
         tuner::{Basis, Scale},
     },
     screens::{clients, shared::set_mode},
@@ -32,13 +33,13 @@ pub fn panel(name: String, rule: Current) -> AnyView {
     let top: Polled<TopKeys> =
         poll(Pace::Range(2), move || clients::top("peak", CLIENTS).with("rule", &name));
     // Fixed when the counts arrive, so that a pause does not stretch it.
-    let window = Memo::new(move |_| {
+    let window = memo(move || {
         top.read().as_ref().map_or(0, |top| app().now().saturating_sub(top.since_ms)).max(1_000)
     });
     // None until the user moves the limit, and again once the saved one changes.
     let typed = RwSignal::new(None::<String>);
-    let saved = Memo::new(move |_| rule.read().as_ref().map(|rule| rule.limit));
-    Effect::new(move || saved.with(|_| typed.set(None)));
+    let saved = memo(move || rule.read().as_ref().map(|rule| rule.limit));
+    effect(move || saved.with(|_| typed.set(None)));
     live(move || match (&*rule.read(), &*top.read()) {
         (Some(rule @ Rule { limit: Limit::Rate { count, period }, .. }), Some(top))
             if !top.keys.is_empty() =>
@@ -75,7 +76,7 @@ fn tuner(
     let slider = input("Move the limit", &scale.stop_of(count).to_string(), slide);
     let bar = |(peak, client): &(u64, &KeyActivity)| {
         let tone = if *peak > count { "orange" } else { "blue" };
-        let label = clipped("mono", clients::label(&client.key));
+        let label = clipped("mono", &client_name(&client.key));
         div(
             "bar",
             [
@@ -104,7 +105,7 @@ fn tuner(
         number.error(parsed.as_ref().err().map(String::as_str)).line(),
         announced("", estimate(&top.keys, basis, count, window)),
         para("hint", &caveats(rule, basis)),
-        when(app().can_edit_rules.get(), || actions(rule, limit, typed)),
+        when(app().can_edit_rules.get() && parsed.is_ok(), || actions(rule, limit, typed)),
     ];
     div("padded tuner", [div("bars", bars), div("stack close", verdict)])
 }
@@ -159,27 +160,20 @@ fn caveats(rule: &Rule, basis: Basis) -> String {
 }
 
 fn actions(rule: &Rule, limit: Limit, typed: RwSignal<Option<String>>) -> AnyView {
-    let name = rule.name.clone();
+    let review = |label, title: String, call: Call| {
+        button(label).class("primary").on(move || {
+            if let Some(rules) = app().rules.get_untracked() {
+                edit::review(&title, "Save", call.clone().based_on(&rules.revision), || ());
+            }
+        })
+    };
+    let name = &rule.name;
     if limit == rule.limit {
         let enforce =
-            button("Enforce this limit").class("primary").on(move || set_mode(&name, "enforce"));
-        return div("row", [when(rule.mode == Mode::Shadow, || enforce)]);
+            || review("Enforce this limit", format!("Enforce {name}?"), set_mode(name, "enforce"));
+        return div("row", [when(rule.mode == Mode::Shadow, enforce)]);
     }
-    let apply = move || {
-        let Some(rules) = app().rules.get_untracked() else { return };
-        let call = api::on_rule(Method::PATCH, &name).json(&json!({ "limit": limit }));
-        edit::review(
-            &format!("Change the limit of {name}?"),
-            "Save",
-            call.based_on(&rules.revision),
-            || (),
-        );
-    };
-    div(
-        "row",
-        [
-            button("Apply this limit").class("primary").on(apply),
-            button("Reset").on(move || typed.set(None)),
-        ],
-    )
+    let call = api::on_rule(Method::PATCH, name).json(&json!({ "limit": limit }));
+    let apply = review("Apply this limit", format!("Change the limit of {name}?"), call);
+    div("row", [apply, button("Reset").on(move || typed.set(None))])
 }

@@ -37,7 +37,7 @@ async fn an_abusive_client_is_spotted_banned_and_unbanned_and_markup_stays_text(
     comes_to_answer(&envoy, ABUSER, 200).await;
     load.stop().await;
 
-    browser.click(&format!("Override the limit of {ABUSER}")).await;
+    browser.click(&format!("Override {ABUSER}")).await;
     assert_eq!(browser.value("Its value").await, ABUSER);
     browser.fill("Limit for them", "0").await;
     browser.click("Review and save").await;
@@ -61,6 +61,13 @@ async fn an_abusive_client_is_spotted_banned_and_unbanned_and_markup_stays_text(
     browser.confirm("Reset").await;
     browser.sees("3 of 3").await;
     assert!(!browser.url().await.contains("injected"), "a key may be secret");
+
+    browser.go("#/history?tab=audit").await;
+    browser.sees(&format!("for 1h: {MARKUP}")).await;
+    let actions = "return [...document.querySelectorAll('td > .badge')].map(it => it.innerText)";
+    assert_eq!(browser.run::<Vec<String>>(actions).await, ["reset", "unban", "ban", "sign in"]);
+    assert_eq!(browser.count("#injected, main b").await, 0);
+    assert_sound(&browser).await;
 
     browser.click("Explain").await;
     browser.fill("URL or path", "/x/../keyed").await;

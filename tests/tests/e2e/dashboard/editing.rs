@@ -30,6 +30,10 @@ async fn a_rule_is_shadowed_tuned_enforced_fought_over_and_rolled_back() {
     let between = tally.of(200) / 10;
     browser.press("Move the limit", "\u{e014}").await;
     wait_until_equal("3".to_owned(), async || browser.value("Limit per hour").await).await;
+    // What the input does not show must not be enforced.
+    browser.fill("Limit per hour", "many").await;
+    browser.sees_element("[aria-label='Limit per hour'][aria-invalid=true]").await;
+    browser.sees_no("this limit").await;
     browser.fill("Limit per hour", &between.to_string()).await;
     browser.sees("1 of 11 clients would be refused").await;
     browser.sees_no("11 of 11").await;
@@ -37,6 +41,7 @@ async fn a_rule_is_shadowed_tuned_enforced_fought_over_and_rolled_back() {
     browser.click("Apply this limit").await;
     browser.confirm("Save").await;
     browser.click("Enforce this limit").await;
+    browser.confirm("Save").await;
     comes_to_answer(&envoy, ABUSER, 429).await;
     comes_to_answer(&envoy, "198.51.100.1", 200).await;
     assert_eq!(saved().await.limit.to_string(), format!("{between}/hour"));
@@ -50,7 +55,7 @@ async fn a_rule_is_shadowed_tuned_enforced_fought_over_and_rolled_back() {
     assert_sound(&browser).await;
     assert_eq!(browser.count("dialog[open]").await, 0);
     assert_eq!(browser.value("Limit").await, "900/min");
-    browser.click("Keep my draft").await;
+    browser.click("Keep only my draft").await;
     browser.click("Review and save").await;
     browser.sees("-   ban: 1m").await;
     browser.confirm("Save").await;
@@ -62,6 +67,9 @@ async fn a_rule_is_shadowed_tuned_enforced_fought_over_and_rolled_back() {
     assert_eq!((saved().await.mode, &*saved().await.limit.to_string()), (Mode::Shadow, "2/hour"));
     comes_to_answer(&envoy, ABUSER, 200).await;
     browser.sees("Revision 6").await;
+    browser.click("Undo this change").await;
+    browser.confirm("Roll back").await;
+    assert_eq!(saved().await.limit.to_string(), "900/min");
     assert_sound(&browser).await;
 }
 
@@ -90,6 +98,7 @@ adaptive: {controller: pid, target: {cpu: 80%}, gains: {p: 2}, trip: {error_rate
     browser.fill("Rule file", "rules: [{name: a, limt: 1/s}]").await;
     browser.sees("Line 1").await;
     browser.press_on("[type=file]", file.to_str().unwrap()).await;
+    browser.confirm("Discard").await;
     browser.sees("121 rules, no problems").await;
     browser.click("Review and save").await;
     browser.confirm("Save").await;
@@ -112,8 +121,7 @@ adaptive: {controller: pid, target: {cpu: 80%}, gains: {p: 2}, trip: {error_rate
     // A look at another screen loses nothing.
     browser.click("Proxies").await;
     browser.sees("Waiting for the first report").await;
-    browser.go("#/new").await;
-    browser.sees("Your unsaved draft").await;
+    browser.click("Continue the draft of a copy of full").await;
     browser.click("Review and save").await;
     browser.confirm("Save").await;
     browser.sees("Saved as revision 2").await;

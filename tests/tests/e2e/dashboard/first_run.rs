@@ -28,6 +28,7 @@ async fn from_an_empty_server_to_a_raised_limit_and_through_an_outage() {
     browser.sees("5 per hour per IP on /api/**").await;
     assert_sound(&browser).await;
     browser.click("Review and save").await;
+    browser.sees("These are the first saved rules").await;
     browser.confirm("Save").await;
     browser.sees("In force on 1 of 1 proxy").await;
 

@@ -2,8 +2,10 @@
 
 mod access;
 mod clients;
+mod drafts;
 mod editing;
 mod first_run;
+mod proxies;
 
 use penstock_tests::*;
 
