@@ -15,7 +15,7 @@ use penstock_protocol::{
     rules::{Problem, Problems, Rule, RuleFile},
     sync::Revision,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
@@ -98,7 +98,7 @@ pub async fn put_rule(
 ) -> Result<Response> {
     check_name(&name).map_err(|message| Error::invalid("name", message))?;
     let default_name = name.clone();
-    let rule = blocking(move || rules::parse_rule(&with_name(text, &default_name))).await?;
+    let rule = blocking(move || rules::parse_rule_or_name(&text, &default_name)).await?;
     let may_replace = editing.may_replace;
     editing
         .save(Some(name.clone()), move |old| {
@@ -187,19 +187,4 @@ fn with_rule(old: &Edition, name: &str, rule: Rule) -> Result<RuleFile, EditErro
         None => file.rules.push(rule),
     }
     Ok(file)
-}
-
-/// Supplies the name from the URL where the text has none, without moving any of its lines.
-fn with_name(text: String, name: &str) -> String {
-    #[derive(Deserialize)]
-    struct Named {
-        name: Option<String>,
-    }
-    match rules::read(&text) {
-        Ok(Named { name: None }) if text.trim_start().starts_with('{') => {
-            text.replacen('{', &format!(r#"{{"name": "{name}", "#), 1)
-        }
-        Ok(Named { name: None }) => format!("{text}\nname: \"{name}\"\n"),
-        _ => text,
-    }
 }

@@ -84,6 +84,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::adaptive::seeded())]
+
         #[test]
         fn quantiles_and_mean_are_within_a_bucket_of_the_truth(
             mut samples in prop::collection::vec(100u64..100_000_000, 1..200),

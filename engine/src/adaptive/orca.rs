@@ -104,6 +104,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::adaptive::seeded())]
+
         #[test]
         fn any_text_gives_plausible_shares(
             value in "(TEXT |JSON |BIN |CQ)?(cpu_utilization|[=,:{}\"]|[0-9.e-]{1,4}|[A-Z/+]{4}|.){0,12}",

@@ -9,7 +9,7 @@ mod write;
 pub use check::{check, check_name, whole_value_regex};
 pub use describe::{describe, describe_fully, describe_limit, describe_match};
 pub use diff::{diff, restarts_counts};
-pub use parse::{parse, parse_config, parse_either, parse_rule, read};
+pub use parse::{parse, parse_config, parse_either, parse_rule, parse_rule_or_name, read};
 pub use penstock_protocol::{
     document::MAX_FILE_BYTES,
     rules::{Diff, Problem, Problems},

@@ -39,6 +39,13 @@ pub fn parse_rule(text: &str) -> Result<Rule, Problems> {
     read_checked(&Document::new(text)?, |root| root.read_rule(""), check_rule)
 }
 
+/// As [`parse_rule`], with a name for a rule that states none.
+pub fn parse_rule_or_name(text: &str, name: &str) -> Result<Rule, Problems> {
+    let mut document = Document::new(text)?;
+    document.supply("name", name)?;
+    read_checked(&document, |root| root.read_rule(""), check_rule)
+}
+
 /// Reads any type as leniently as a rule file, and checks nothing further. The type must not ask
 /// what a scalar is, as `flatten`, `untagged` and `serde_json::Value` do: every scalar is text.
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Problems> {

@@ -1,16 +1,21 @@
 //! What is written reads back the same, and no input makes the reader panic.
 
+use std::{
+    fmt::{Debug, Display},
+    str::FromStr,
+};
+
 use penstock_engine::rules::{describe, describe_fully, diff, parse, read, to_yaml};
 use penstock_protocol::rules::{
-    CalendarPeriod, Limit, Period, Response, Rule, RuleFile, Span, StatusRange, ValuePattern,
+    CalendarPeriod, KeyPart, Limit, Percent, Period, Response, Rule, RuleFile, Span, StatusRange,
+    ValuePattern,
 };
 use proptest::{
     prelude::*,
     sample::{Index, select},
-    test_runner::RngSeed,
 };
 
-use crate::FULL;
+use crate::{FULL, seeded};
 
 /// Text that means something to YAML, JSON or the rule language.
 const TRICKY: &[&str] = &[
@@ -85,13 +90,14 @@ fn limit() -> impl Strategy<Value = Limit> {
     ]
 }
 
+fn assert_reads_back<T: FromStr + Display + PartialEq + Debug>(text: &str) {
+    if let Ok(value) = text.parse::<T>() {
+        assert_eq!(value.to_string().parse().ok(), Some(value));
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 600,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(600))]
 
     #[test]
     fn values_read_back(limit in limit(), span in span(), first in 100..600_u16, more in 0..120_u16) {
@@ -99,6 +105,17 @@ proptest! {
         prop_assert_eq!(limit.to_string().parse(), Ok(limit));
         prop_assert_eq!(span.to_string().parse(), Ok(span));
         prop_assert_eq!(status.to_string().parse(), Ok(status));
+    }
+
+    #[test]
+    fn a_typed_value_is_refused_or_means_what_is_written_back(
+        text in "([0-9]{1,3}|9{20}|[.,_/ :%é-]|[kMmsdhex]| per |rps|month|header){1,5}",
+    ) {
+        assert_reads_back::<Limit>(&text);
+        assert_reads_back::<Span>(&text);
+        assert_reads_back::<Percent>(&text);
+        assert_reads_back::<StatusRange>(&text);
+        assert_reads_back::<KeyPart>(&text);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Files as people save them mean the same as clean ones.
 
-use penstock_engine::rules::{parse, parse_config, read, to_yaml};
+use penstock_engine::rules::{parse, parse_config, parse_rule_or_name, to_yaml};
 use penstock_protocol::rules::{Limit, Mode, RuleFile, ValuePattern};
 
 use crate::{FULL, rule};
@@ -16,6 +16,9 @@ fn line_endings_a_byte_order_mark_and_document_markers_change_nothing() {
         format!("\u{feff}{}", serde_json::to_string_pretty(&clean).unwrap().replace("  ", "\t")),
     ] {
         assert_eq!(parse(&text).unwrap(), clean);
+    }
+    for text in ["\u{feff}group: edge\r\nrules: []", "\u{feff}{\"group\":\"edge\",\"rules\":[]}"] {
+        assert_eq!(parse_config(text).unwrap().group, "edge");
     }
 }
 
@@ -94,13 +97,17 @@ fn anchors_and_merges_are_expanded() {
 }
 
 #[test]
-fn a_field_that_is_not_asked_for_may_hold_anything() {
-    #[derive(serde::Deserialize)]
-    struct Named {
-        name: String,
+fn a_rule_without_a_name_takes_the_one_given() {
+    let expected = Ok(rule("limit: 5/s"));
+    for text in [
+        "\u{feff}{\"limit\": \"5/s\"}",
+        "---\nlimit: 5/s\n...\n",
+        "# Five\n{limit: 5/s}",
+        "  limit: 5/s\r\n  description:",
+    ] {
+        assert_eq!(parse_rule_or_name(text, "r"), expected, "{text}");
     }
-    let Named { name } = read("description:\nburst: null\nname: a").unwrap();
-    assert_eq!(name, "a");
+    assert_eq!(parse_rule_or_name("Name: r\nlimit: 5/s", "other"), expected);
 }
 
 #[test]

@@ -103,6 +103,18 @@ impl<'source> Document<'source> {
         Some(self.node(0)).filter(|root| root.kind() != Kind::Null)
     }
 
+    /// Adds a field to the outermost mapping, unless it has one of this name.
+    pub fn supply(&mut self, name: &str, value: &str) -> Result<(), Problem> {
+        if self.root().is_some_and(|root| root.kind() == Kind::Map && root.field(name).is_none()) {
+            for text in [name, value] {
+                let pushed = self.push_scalar(Kind::Quoted, 0, text.to_owned().into());
+                pushed.map_err(|(_, message)| Problem::new("", message))?;
+            }
+            self.close(0);
+        }
+        Ok(())
+    }
+
     fn node(&self, index: usize) -> Node<'_> {
         Node { document: self, index }
     }

@@ -172,12 +172,9 @@ impl<'de> Deserializer<'de> for Node<'_> {
         visitor.visit_enum(StrDeserializer::new(self.choice(choices)?))
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_unit()
-    }
-
     serde::forward_to_deserialize_any! {
         i8 i16 i32 i64 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
+        ignored_any
     }
 }
 
