@@ -1,8 +1,10 @@
 //! What happens when Envoy, the server or a client misbehaves. docs/reliability.md has the table.
 
+mod bad_quota_replies;
 mod bad_replies;
 mod leaving_clients;
 mod lost_server;
+mod mock;
 mod oversized;
 mod updates;
 
