@@ -1,11 +1,16 @@
 //! Real `valkey-server` processes: alone, watched by Sentinels, or as a cluster.
+//! `REDIS_BIN` names a `redis-server` to run instead.
 
-use std::{fs, process::Command};
+use std::{env, fs, iter, process::Command};
 
 use futures_util::future::join_all;
 use tempfile::TempDir;
 
 use crate::{Port, Process, wait_until};
+
+/// A cluster node also listens 10,000 higher, which Redis 6.2 cannot be told not to. That must stay
+/// below the ports that the system gives to outgoing connections.
+const HIGHEST_PORT: u16 = 32_767 - 10_000;
 
 pub struct Valkey {
     /// For `freeze`, `thaw`, `kill`, `pid` and `log`.
@@ -13,7 +18,7 @@ pub struct Valkey {
     pub port: Port,
     folder: TempDir,
     args: Vec<String>,
-    /// A cluster node's second port, or a TLS port.
+    /// For TLS.
     spare_port: Port,
 }
 
@@ -24,7 +29,9 @@ impl Valkey {
 
     /// With more arguments for `valkey-server`. `SPARE_PORT` stands for [`Self::spare_port`].
     pub async fn with(args: &[&str]) -> Self {
-        let (port, spare_port) = (Port::reserve(), Port::reserve());
+        let mut ports = iter::repeat_with(Port::reserve);
+        let port = ports.find(|port| port.number() <= HIGHEST_PORT).expect("a port");
+        let spare_port = Port::reserve();
         let folder = TempDir::new().expect("a folder");
         // Sentinel refuses to run without a file to rewrite.
         fs::write(folder.path().join("valkey.conf"), "").expect("a configuration file");
@@ -51,15 +58,14 @@ impl Valkey {
 
     /// Primaries with equal shares of the slots, in order.
     pub async fn cluster(size: usize) -> Vec<Self> {
-        let args = ["--cluster-enabled", "yes", "--cluster-port", "SPARE_PORT"];
+        let args = ["--cluster-enabled", "yes"];
         let nodes = join_all((0..size).map(|_| Self::with(&args))).await;
         for (index, node) in nodes.iter().enumerate() {
             let (first, last) = (16_384 * index / size, 16_384 * (index + 1) / size - 1);
             node.run(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
             node.run(&["CLUSTER", "ADDSLOTSRANGE", &first.to_string(), &last.to_string()]);
             for other in &nodes[..index] {
-                let (port, bus) = (other.port.to_string(), other.spare_port.to_string());
-                node.run(&["CLUSTER", "MEET", "127.0.0.1", &port, &bus]);
+                node.run(&["CLUSTER", "MEET", "127.0.0.1", &other.port.to_string()]);
             }
         }
         for node in &nodes {
@@ -96,7 +102,7 @@ impl Valkey {
 }
 
 async fn launch(folder: &TempDir, port: &Port, args: &[String]) -> Process {
-    let mut command = Command::new("valkey-server");
+    let mut command = Command::new(env::var_os("REDIS_BIN").unwrap_or("valkey-server".into()));
     command.current_dir(folder).args(["valkey.conf", "--bind", "127.0.0.1", "--port"]);
     command.arg(port.to_string()).args(["--save", "", "--repl-diskless-sync-delay", "0"]);
     let mut process = Process::spawn(command.args(args));

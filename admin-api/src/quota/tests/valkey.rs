@@ -1,4 +1,5 @@
 //! A real Valkey for unit tests, on a Unix socket. Those in `tests/` cover networks and failures.
+//! `REDIS_BIN` names a `redis-server` to run instead.
 
 use std::{
     process::{Child, Command, Stdio},
@@ -22,10 +23,8 @@ impl Valkey {
     pub async fn start() -> Self {
         let folder = TempDir::new().unwrap();
         let shell = Command::new("sh")
-            .args([
-                "-c",
-                "valkey-server --port 0 --unixsocket socket --save '' & read -r _; kill -9 $!",
-            ])
+            .args(["-c", r#""${REDIS_BIN:-valkey-server}" "$@" & read -r _; kill -9 $!"#, "sh"])
+            .args(["--port", "0", "--unixsocket", "socket", "--save", ""])
             .current_dir(&folder)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -39,7 +38,7 @@ impl Valkey {
             match client.get_multiplexed_async_connection_with_config(&patient).await {
                 Ok(connection) => break connection,
                 Err(error) => {
-                    assert!(started.elapsed().as_secs() < 60, "no valkey-server: {error}")
+                    assert!(started.elapsed().as_secs() < 60, "Valkey did not start: {error}")
                 }
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
