@@ -65,7 +65,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
             report.target(Target::at_least(work("throughput"), ratio, speed_up, unit));
         }
     }
-    Ok(())
+    super::quota_calls::run(options, report).await
 }
 
 fn name(limiter: &str, keys: &str) -> String {

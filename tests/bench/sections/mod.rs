@@ -10,6 +10,7 @@ mod locks;
 mod memory;
 mod propagation;
 mod proxy;
+mod quota_calls;
 mod routes;
 mod rules;
 mod traffic;
