@@ -62,6 +62,9 @@ pub struct Quota {
     /// How long a key stays refused once over the limit. 0: no ban.
     #[serde(skip_serializing_if = "is_default")]
     pub ban: u64,
+    /// The longest wait for a turn. An unsettled charge has that much longer to be settled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_delay: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,9 +124,9 @@ pub struct Settle {
     pub owed: u64,
     /// [`Answer::mark`] of the earlier charge.
     pub mark: u64,
-    /// As in the earlier [`Take`].
+    /// [`Answer::round`], if the earlier [`Take`] was unsettled.
     #[serde(skip_serializing_if = "is_default")]
-    pub unsettled: bool,
+    pub round: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub holder: u32,
 }
@@ -147,6 +150,9 @@ pub struct Answer {
     /// Tokens charged beyond the cost.
     #[serde(skip_serializing_if = "is_default")]
     pub leased: u64,
+    /// Places an unsettled charge among the bucket's others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub round: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -44,8 +44,8 @@ fn check_quota(quota: &Quota) -> Result<(), &'static str> {
     let has_period = quota.algorithm != Algorithm::Concurrency && quota.capacity > 0;
     if quota.count.max(quota.capacity) > MAX_COUNT {
         Err("count and capacity are at most 2^53")
-    } else if quota.period.max(quota.ban) > LONGEST {
-        Err("period and ban are at most ten years")
+    } else if quota.period.max(quota.ban).max(quota.max_delay) > LONGEST {
+        Err("period, ban and max_delay are at most ten years")
     } else if has_period && quota.period == 0 {
         Err("the period is missing")
     } else if !has_burst && quota.capacity != quota.count {

@@ -7,6 +7,7 @@ use super::{
     log::{Entry, Log},
     slots::{Holding, Slots},
     tokens::Tokens,
+    unsettled::Unsettled,
     window::Window,
 };
 use crate::{
@@ -21,8 +22,7 @@ pub struct Bucket {
     pub(super) stamp: Micros,
     pub(super) expires: Micros,
     pub(super) banned_at: Option<Micros>,
-    /// How much of the usage may yet be given back.
-    pub(super) unsettled: u64,
+    pub(super) unsettled: Unsettled,
     pub(super) usage: Usage,
 }
 
@@ -66,7 +66,7 @@ impl Bucket {
             stamp: terms.now,
             expires: terms.now,
             banned_at: None,
-            unsettled: 0,
+            unsettled: Unsettled::default(),
             usage: Usage::unused(terms.quota.algorithm, terms.frame.end, terms.quota.withheld),
         }
     }
@@ -81,15 +81,18 @@ impl Bucket {
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.edition.to_le_bytes());
         let life = self.expires.saturating_sub(self.stamp);
-        put(
-            out,
-            life << 2 | u64::from(self.banned_at.is_some()) << 1 | u64::from(self.unsettled > 0),
-        );
+        let has_unsettled = self.unsettled.total() > 0;
+        put(out, life << 2 | u64::from(self.banned_at.is_some()) << 1 | u64::from(has_unsettled));
         if let Some(banned_at) = self.banned_at {
             put(out, self.stamp.saturating_sub(banned_at));
         }
-        if self.unsettled > 0 {
-            put(out, self.unsettled);
+        // A lone amount is never 0, so a 0 can say that two follow.
+        if self.unsettled.previous > 0 {
+            put(out, 0);
+            put(out, self.unsettled.previous);
+        }
+        if has_unsettled {
+            put(out, self.unsettled.current);
         }
         match &self.usage {
             Usage::Tokens(tokens) => {
@@ -131,7 +134,11 @@ impl Bucket {
         let head = take(rest)?;
         let stamp = expires.saturating_sub(head >> 2);
         let banned_at = if head & 2 == 0 { None } else { Some(stamp.saturating_sub(take(rest)?)) };
-        let unsettled = if head & 1 == 0 { 0 } else { take(rest)? };
+        let unsettled = match if head & 1 == 0 { None } else { Some(take(rest)?) } {
+            None => Unsettled::default(),
+            Some(0) => Unsettled { previous: take(rest)?, current: take(rest)? },
+            Some(current) => Unsettled { previous: 0, current },
+        };
         let mut usage = Usage::unused(algorithm, 0, 0);
         match &mut usage {
             Usage::Tokens(tokens) => *tokens = Tokens { used: take(rest)?, carry: take(rest)? },

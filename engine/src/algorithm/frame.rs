@@ -5,10 +5,9 @@ use penstock_protocol::{
     quota::{Calendar, Quota},
     rules::CalendarPeriod,
 };
-
 use serde::{Deserialize, Serialize};
 
-use crate::time::Micros;
+use crate::time::{MILLISECOND, Micros};
 
 /// The present, and the window around it, on the store's clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +51,12 @@ pub struct WallClock {
 impl WallClock {
     pub fn new(offset: i64) -> Self {
         Self { offset, step: None }
+    }
+
+    /// Two clocks are never read at the same instant, so a small difference is no step. Following it
+    /// would move a window's end, and open a scrap of a window with a whole quota of its own.
+    pub fn has_stepped_to(&self, offset: i64) -> bool {
+        offset.abs_diff(self.offset) > 10 * MILLISECOND
     }
 
     pub fn step_to(&mut self, offset: i64, now: Micros) {

@@ -9,6 +9,7 @@ mod frame;
 mod log;
 mod slots;
 mod tokens;
+mod unsettled;
 mod window;
 
 use penstock_protocol::{
@@ -21,6 +22,7 @@ pub use self::{
     bucket::Bucket,
     frame::{Frame, WallClock},
     slots::SLOT_LIFE,
+    unsettled::round_length,
 };
 use crate::time::{LONGEST, MILLISECOND, Micros};
 
@@ -67,7 +69,8 @@ pub fn apply(stored: Option<Bucket>, quota: &Quota, frame: &Frame, step: Step) -
     }
     answer.reset = meter.window_left(&terms).unwrap_or(lasts).max(ban_left);
 
-    let life = lasts.max(if is_foreign { forgotten_in } else { ban_left });
+    let kept = if is_foreign { forgotten_in } else { ban_left };
+    let life = lasts.max(kept).max(bucket.unsettled.lasts(&terms)).min(LONGEST);
     let change = if changed && life > 0 {
         bucket.expires = terms.now.saturating_add(life);
         Change::Store(bucket)
@@ -175,10 +178,8 @@ impl<'a> Open<'a> {
                 bucket
             }
         };
+        bucket.unsettled.advance(&terms, bucket.stamp);
         bucket.stamp = now;
-        if bucket.unsettled > 0 {
-            bucket.unsettled = bucket.unsettled.min(bucket.usage.meter().level(&terms));
-        }
         let ban_ends = bucket.banned_at.map_or(0, |since| since.saturating_add(quota.ban));
         let ban_left = ban_ends.saturating_sub(now).min(forgotten_in);
         if ban_left == 0 && bucket.edition == quota.edition {
@@ -221,12 +222,12 @@ impl<'a> Open<'a> {
                 let turn = terms.now.saturating_add(answer.wait);
                 answer.mark = meter.charge(terms, take.cost + answer.leased, turn, take.holder);
                 if take.unsettled {
-                    self.bucket.unsettled = add(self.bucket.unsettled, take.cost);
+                    answer.round = self.bucket.unsettled.add(terms, take.cost);
                 }
                 (answer, true)
             }
             Verdict::NotYet if quota.ban > 0 => {
-                let settled = meter.level(terms).saturating_sub(self.bucket.unsettled);
+                let settled = meter.level(terms).saturating_sub(self.bucket.unsettled.total());
                 let is_over = settled > quota.capacity - take.cost.max(1);
                 if is_over {
                     self.bucket.banned_at = Some(terms.now);
@@ -247,8 +248,8 @@ impl<'a> Open<'a> {
         } else {
             meter.give_back(terms, settle.charged - settle.owed, settle.mark, settle.holder);
         }
-        if settle.unsettled {
-            self.bucket.unsettled = self.bucket.unsettled.saturating_sub(settle.charged);
+        if let Some(round) = settle.round {
+            self.bucket.unsettled.settle(terms, settle.charged, round);
         }
         Answer::default()
     }
@@ -267,7 +268,7 @@ fn add(amount: u64, more: u64) -> u64 {
 }
 
 /// The quotient and remainder of `(a × b + plus) / divisor`. The quotient saturates.
-fn mul_div(a: u64, b: u64, plus: u64, divisor: u64) -> (u64, u64) {
+pub(crate) fn mul_div(a: u64, b: u64, plus: u64, divisor: u64) -> (u64, u64) {
     let divisor = divisor.max(1);
     // wasm has no 128-bit instructions, and ordinary limits do not need them.
     if a.leading_zeros() + b.leading_zeros() > 64 && plus < 1 << 63 {

@@ -74,6 +74,7 @@ pub fn quota_of(rule: &Rule, limit: Limit, burst: Option<u64>) -> Option<Quota> 
         capacity,
         calendar,
         ban: rule.ban.unwrap_or_default().as_micros(),
+        max_delay: rule.effective_max_delay().as_micros(),
         withheld: 0,
     })
 }

@@ -138,10 +138,10 @@ impl<H: Host> Worker<H> {
             charged,
             owed,
             mark: answer.mark,
-            unsettled: bucket.is_unsettled(),
+            round: bucket.is_unsettled().then_some(answer.round),
             holder: 0,
         };
-        if owed == charged && !settle.unsettled {
+        if owed == charged && settle.round.is_none() {
             return;
         }
         match place {

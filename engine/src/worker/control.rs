@@ -14,9 +14,6 @@ use crate::{
     time::{MILLISECOND, Micros},
 };
 
-/// A smaller difference is an error of reading, not a step of the wall clock.
-const CLOCK_STEP: u64 = 10 * MILLISECOND;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Control {
     /// Random: the proxy's identity. 0 until the first worker starts.
@@ -78,7 +75,7 @@ impl<H: Host> Worker<H> {
     #[cold]
     pub(super) fn follow_wall_clock(&mut self, now: Micros) {
         let Some(offset) = self.read_wall_offset() else { return };
-        let has_stepped = |control: &Control| offset.abs_diff(control.wall.offset) > CLOCK_STEP;
+        let has_stepped = |control: &Control| control.wall.has_stepped_to(offset);
         if has_stepped(&self.control) {
             self.change_control(&mut |control| {
                 if has_stepped(control) {

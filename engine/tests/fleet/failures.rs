@@ -88,3 +88,66 @@ fn a_slow_service_holds_no_request_much_longer_than_the_timeout() {
     assert!(streams.into_iter().all(|stream| fleet.world.wait_for(stream).passed()));
     assert!(fleet.world.elapsed() - started <= 300 * MILLISECOND);
 }
+
+#[test]
+fn a_lost_charge_does_not_keep_a_guesser_from_being_banned() {
+    for algorithm in ["token_bucket", "fixed_window", "sliding_window", "sliding_log"] {
+        for scope in ["fleet", "proxy"] {
+            let mut fleet = Fleet::with_rules(
+                1,
+                &format!(
+                    "[{{name: login, limit: 5/hour, algorithm: {algorithm}, scope: {scope},
+                        count: {{status: 401}}, ban: 24h}}]"
+                ),
+            );
+            let (world, lanes) = (&mut fleet.world, &fleet.proxies[0].lanes);
+            if scope == "fleet" {
+                world.server.replies = Box::new(|kind| kind == CallKind::Sync);
+            }
+            let lost = world.send(lanes[0], &get("/"));
+            world.wait_for(lost);
+            world.kill(&lanes[..1]);
+            world.server.replies = Box::new(|_| true);
+
+            let mut guess = || {
+                world.jump(20 * SECOND);
+                world.exchange(lanes[1], &get("/"), "401")
+            };
+            let fates = [0; 6].map(|_| guess());
+            assert!(fates[3].passed(), "{algorithm}, {scope}");
+            assert!(fates[5].retry_after() > Some(86_000), "{algorithm}, {scope}");
+        }
+    }
+}
+
+#[test]
+fn slow_and_waiting_requests_that_succeed_lead_to_no_ban() {
+    for (limit, gap) in [
+        ("limit: 2/s", SECOND),
+        ("limit: 2/s, algorithm: fixed_window", SECOND),
+        ("limit: 2/s, algorithm: sliding_log", 59 * SECOND),
+    ] {
+        let mut fleet = Fleet::start(1, &format!("{limit}, count: {{status: 401}}, ban: 24h"));
+        let (world, lane) = (&mut fleet.world, fleet.proxies[0].lanes[0]);
+        let send_two = |world: &mut World| {
+            let streams = [0; 2].map(|_| world.send(lane, &get("/")));
+            assert!(streams.iter().all(|stream| world.wait_for(*stream).passed()), "{limit}");
+            streams
+        };
+        let slow = send_two(world);
+        world.jump(gap);
+        send_two(world);
+        for stream in slow {
+            world.respond(stream, &[(":status", "200")]);
+        }
+        assert_eq!(world.exchange(lane, &get("/"), "200").retry_after(), Some(1), "{limit}");
+    }
+
+    let rule = "limit: 1/3m, max_delay: 200s, count: {status: 401}, ban: 24h";
+    let mut fleet = Fleet::start(1, rule);
+    let (world, lane) = (&mut fleet.world, fleet.proxies[0].lanes[0]);
+    (0..2).for_each(|_| _ = world.send(lane, &get("/")));
+    world.advance(SECOND);
+    world.jump(149 * SECOND);
+    assert_eq!(world.exchange(lane, &get("/"), "200").retry_after(), Some(10));
+}

@@ -1,6 +1,11 @@
 //! What leases may cost in exactness, and what they must save in calls.
 
-use penstock_engine::time::{MILLISECOND, Micros, SECOND};
+use fastrand::Rng;
+use penstock_engine::{
+    testing::{Describe, Fate, get},
+    time::{MILLISECOND, Micros, SECOND},
+    worker::TICK,
+};
 
 use crate::traffic::{Fleet, Spread};
 
@@ -112,10 +117,44 @@ fn overload_is_no_call_storm() {
 }
 
 #[test]
+fn the_largest_limits_hold_a_refusal_as_long_as_any() {
+    let rule = "limit: 9000000000000000/hour, cost: 4000000000000000";
+    for algorithm in ["token_bucket", "fixed_window"] {
+        let mut fleet = Fleet::start(1, &format!("{rule}, algorithm: {algorithm}"));
+        fleet.offer(10, 100 * MILLISECOND, Spread::Even);
+        let asks = fleet.world.server.quota_asks;
+        fleet.offer(100, 500 * MILLISECOND, Spread::Even);
+        assert_eq!((fleet.passed.len(), fleet.world.server.quota_asks), (2, asks), "{algorithm}");
+    }
+}
+
+#[test]
 fn a_blocked_clients_flood_writes_nothing() {
     let mut fleet = Fleet::start(1, "limit: 200/hour");
     fleet.offer(400, 10 * MILLISECOND, Spread::Even);
     let writes = fleet.proxies[0].memory.writes.get();
     fleet.offer(1_000, MILLISECOND, Spread::Even);
     assert_eq!((fleet.passed.len(), fleet.proxies[0].memory.writes.get()), (200, writes));
+}
+
+#[test]
+fn keys_that_turn_busy_soon_stop_waiting_and_renew_together() {
+    const KEYS: usize = 100;
+    let mut fleet = Fleet::start(1, "limit: 1000000/min, key: 'header:x-key'");
+    let (world, lane) = (&mut fleet.world, fleet.proxies[0].lanes[0]);
+    let mut rng = Rng::with_seed(1);
+    // Returns the calls made for 200 requests a second on each key, and how many of those waited.
+    let mut offer = |span: Micros| {
+        let (calls, mut waits) = (world.server.quota_calls, 0);
+        for _ in 0..span / 50 {
+            let stream = world.send(lane, &get("/").with("x-key", &rng.usize(..KEYS).to_string()));
+            waits += usize::from(*world.fate(stream) == Fate::Paused);
+            world.advance(50);
+        }
+        (world.server.quota_calls - calls, waits)
+    };
+    let (_, waits) = offer(200 * MILLISECOND);
+    assert!(waits <= 4 * KEYS, "{waits} waits");
+    let (calls, waits) = offer(800 * MILLISECOND);
+    assert!(calls <= 800 * MILLISECOND / TICK && waits == 0, "{calls} calls, {waits} waits");
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use penstock_engine::{
-    algorithm::{self, Applied, Bucket, Change, Frame},
+    algorithm::{self, Applied, Bucket, Change, WallClock},
     time::Micros,
 };
 use penstock_protocol::{
@@ -44,9 +44,8 @@ impl Buckets {
         result
     }
 
-    pub fn apply(&self, call: &Call, now: Micros, wall_offset: i64) -> Vec<Option<Answer>> {
-        let frames: Vec<_> =
-            call.quotas.iter().map(|quota| Frame::new(quota, now, wall_offset)).collect();
+    pub fn apply(&self, call: &Call, now: Micros, wall: &WallClock) -> Vec<Option<Answer>> {
+        let frames: Vec<_> = call.quotas.iter().map(|quota| wall.frame(quota, now).0).collect();
         let mut scratch = Vec::new();
         let answers = call.asks.iter().map(|&Ask(index, fingerprint, step)| {
             let (quota, frame) = (&call.quotas[index as usize], &frames[index as usize]);

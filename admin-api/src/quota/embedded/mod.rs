@@ -60,8 +60,8 @@ impl EmbeddedStore {
     }
 
     pub fn apply(&self, call: &Call) -> Vec<Option<Answer>> {
-        let time = self.state.clock.read();
-        self.state.buckets.apply(call, time.store, time.wall - time.store.cast_signed())
+        let State { buckets, clock, .. } = &*self.state;
+        buckets.apply(call, clock.now(), &clock.wall())
     }
 
     pub async fn shutdown(&self) {
@@ -82,6 +82,7 @@ async fn keep_up(state: Arc<State>) {
         sleep(SAVE_INTERVAL).await;
         let state = state.clone();
         let _ = spawn_blocking(move || {
+            state.clock.follow_wall();
             state.sweep(round);
             state.save();
         })
@@ -94,14 +95,14 @@ impl State {
         let file = File::open(path)?;
         let clock = Clock::resume(file.clocks()?);
         let buckets = Buckets::new(max_keys, metrics.forgotten_keys.clone());
-        let now = clock.read().store;
+        let now = clock.now();
         file.read(|number, records| buckets.with_shard(number, |shard| shard.load(records, now)))?;
         metrics.up.set(1);
         Ok(Self { buckets, clock, file: Mutex::new(file), metrics, failures: Default::default() })
     }
 
     fn sweep(&self, round: u8) {
-        let now = self.clock.read().store;
+        let now = self.clock.now();
         for number in (round..=u8::MAX).step_by(SWEEP_ROUNDS.into()) {
             self.buckets.with_shard(number, |shard| shard.sweep(now));
         }

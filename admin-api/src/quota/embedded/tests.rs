@@ -1,8 +1,11 @@
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
-use penstock_engine::time::{Micros, SECOND};
+use penstock_engine::{
+    algorithm::WallClock,
+    time::{Micros, SECOND},
+};
 use penstock_protocol::{
-    quota::{Quota, Step, Verdict},
+    quota::{Quota, Step, Take, Verdict},
     rules::Algorithm,
 };
 use tempfile::TempDir;
@@ -19,7 +22,12 @@ fn load(folder: &TempDir) -> anyhow::Result<State> {
 
 fn each(state: &State, quota: &Quota, keys: std::ops::Range<u128>, step: Step) -> Vec<Answer> {
     let call = call(quota, keys.map(|key| (key, step)));
-    state.buckets.apply(&call, state.clock.read().store, 0).into_iter().flatten().collect()
+    state
+        .buckets
+        .apply(&call, state.clock.now(), &WallClock::default())
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn refused(state: &State, quota: &Quota, keys: std::ops::Range<u128>) -> usize {
@@ -109,7 +117,11 @@ fn a_flood_of_new_keys_frees_no_blocked_client_and_shuts_out_no_rule() {
 fn expired_buckets_are_swept() {
     let buckets = Buckets::new(MAX_KEYS, Default::default());
     let quota = Quota { period: SECOND, ..quota(Algorithm::TokenBucket, 2) };
-    buckets.apply(&call(&quota, (0..500).map(|key| (key, take(1 + key as u64 % 2)))), NOW, 0);
+    buckets.apply(
+        &call(&quota, (0..500).map(|key| (key, take(1 + key as u64 % 2)))),
+        NOW,
+        &WallClock::default(),
+    );
     for number in 0..=u8::MAX {
         buckets.with_shard(number, |shard| shard.sweep(NOW + SECOND / 2));
     }
@@ -139,7 +151,7 @@ fn records_keep_their_format() {
     let records = ALGORITHMS.map(|algorithm| {
         let buckets = Buckets::new(MAX_KEYS, Default::default());
         let quota = Quota { counter: 1, period: SECOND, ban: SECOND, ..quota(algorithm, 4) };
-        buckets.apply(&call(&quota, [(2, take(3)), (2, take(3))]), NOW, 0);
+        buckets.apply(&call(&quota, [(2, take(3)), (2, take(3))]), NOW, &WallClock::default());
         let (_, record) = buckets.with_shard(3, |shard| shard.take_unsaved()).unwrap();
         let key = format!("{:016x}{:032x}", 1, 2);
         hex::encode(record).strip_prefix(&key).unwrap().to_owned()
@@ -153,4 +165,30 @@ fn records_keep_their_format() {
         "06ff80c1cde1030a000082b4891300000300",
     ];
     assert_eq!(records, expected);
+
+    let buckets = Buckets::new(MAX_KEYS, Default::default());
+    let quota = Quota { counter: 1, ..quota(Algorithm::FixedWindow, 9) };
+    let unsettled = [(2, 0), (3, 60 * SECOND)].map(|(cost, later)| {
+        let take = Step::Take(Take { cost, unsettled: true, ..Take::default() });
+        buckets.apply(&call(&quota, [(2, take)]), NOW + later, &WallClock::default());
+        let (_, record) = buckets.with_shard(3, |shard| shard.take_unsaved()).unwrap();
+        record
+    });
+    // The unsettled amount, alone or as 0, the previous round's and this one's. Then the window.
+    assert!(unsettled[0].ends_with(&[2, 2, 2, 0]), "{unsettled:?}");
+    assert!(unsettled[1].ends_with(&[0, 2, 3, 5, 2, 0]), "{unsettled:?}");
+}
+
+#[tokio::test]
+async fn every_call_finds_a_windows_end_at_the_same_instant() {
+    let folder = TempDir::new().unwrap();
+    let quota = Quota { period: SECOND, ..quota(Algorithm::SlidingWindow, 5) };
+    let mut ends = BTreeSet::new();
+    for keys in [0..5_000, 5_000..10_000] {
+        let store = EmbeddedStore::open(folder.path(), MAX_KEYS, Metrics::default()).unwrap();
+        let answers = keys.filter_map(|key| store.apply(&call(&quota, [(key, take(1))]))[0]);
+        ends.extend(answers.map(|answer| (answer.mark + answer.reset) % SECOND));
+        store.shutdown().await;
+    }
+    assert_eq!(ends.len(), 1, "{ends:?}");
 }

@@ -3,7 +3,10 @@
 
 use std::io::Write;
 
-use penstock_engine::{algorithm::Frame, time::Micros};
+use penstock_engine::{
+    algorithm::{Frame, round_length},
+    time::Micros,
+};
 use penstock_protocol::{
     quota::{Answer, Ask, Call, Quota, Step, Verdict},
     rules::MAX_COUNT,
@@ -16,22 +19,24 @@ use crate::quota::algorithm_code;
 const KEY_PREFIX: &[u8] = b"penstock:1:";
 const KEY_SIZE: usize = KEY_PREFIX.len() + 16 + 1 + 32;
 const ASK_SIZE: usize = 8 + 4 * 8;
-const ANSWER_SIZE: usize = 1 + 5 * 8;
+const ANSWER_SIZE: usize = 1 + 6 * 8;
 
 pub const CLOCK: &str = include_str!("lua/clock.lua");
 
-const MODULES: [(&str, &str); 7] = [
+const MODULES: [(&str, &str); 8] = [
     ("exact", include_str!("lua/exact.lua")),
     ("entries", include_str!("lua/entries.lua")),
     ("tokens", include_str!("lua/tokens.lua")),
     ("window", include_str!("lua/window.lua")),
     ("log", include_str!("lua/log.lua")),
     ("slots", include_str!("lua/slots.lua")),
+    ("unsettled", include_str!("lua/unsettled.lua")),
     ("steps", include_str!("lua/steps.lua")),
 ];
 
 /// Redis has no `require`. With this one, a call pays to set up only the algorithms that it uses.
-const REQUIRE: &str = "local modules, loaded = {}, {}
+const REQUIRE: &str = "local modules
+local loaded = {}
 local function require(name)
   loaded[name] = loaded[name] or modules[name]()
   return loaded[name]
@@ -48,11 +53,11 @@ pub struct Script {
 impl Script {
     /// `clock` is the Lua module that returns the time: [`CLOCK`], except in tests.
     pub fn new(clock: &str) -> Self {
-        let mut source = REQUIRE.to_owned();
-        for (name, module) in MODULES.into_iter().chain([("clock", clock)]) {
-            source += &format!("modules.{name} = function()\n{module}\nend\n");
-        }
-        source += include_str!("lua/main.lua");
+        let modules = MODULES.into_iter().chain([("clock", clock)]);
+        let modules: String =
+            modules.map(|(name, code)| format!("{name} = function()\n{code}\nend,\n")).collect();
+        let source =
+            format!("{REQUIRE}modules = {{\n{modules}}}\n{}", include_str!("lua/main.lua"));
         Self { hash: redis::Script::new(&source).get_hash().to_owned(), source }
     }
 
@@ -95,7 +100,10 @@ impl<'a> Packer<'a> {
     }
 
     /// `members` are indices into the call's asks, each with its key.
-    pub fn batch(&self, members: Vec<(usize, Key)>) -> Batch {
+    pub fn batch(&self, mut members: Vec<(usize, Key)>) -> Batch {
+        // Like asks cost the script less side by side. Those on one key keep their order.
+        members
+            .sort_by_key(|(index, _)| self.call.quotas[self.call.asks[*index].0 as usize].counter);
         let mut asks = Vec::with_capacity(members.len() * ASK_SIZE);
         let mut quotas = Vec::new();
         let mut numbers = vec![0; self.quotas.len()];
@@ -140,7 +148,8 @@ fn pack_quota(quota: &Quota, wall: Micros) -> Vec<u8> {
     let mut out = Vec::with_capacity(64);
     out.push(algorithm_code(quota.algorithm));
     out.extend(quota.edition.to_le_bytes());
-    put(&mut out, [quota.count.max(1), quota.period.max(1), quota.capacity, quota.ban].map(double));
+    let (count, period) = (quota.count.max(1), quota.period.max(1));
+    put(&mut out, [count, period, quota.capacity, quota.ban, round_length(quota)].map(double));
     if quota.calendar.is_some() {
         let current = Frame::new(quota, wall, 0);
         let before = Frame::new(quota, current.end.saturating_sub(current.length + 1), 0);
@@ -162,8 +171,9 @@ fn pack_ask(out: &mut Vec<u8>, quota: u16, step: &Step) {
         Step::Settle(settle) => {
             let sign = if settle.owed > settle.charged { 1.0 } else { -1.0 };
             let more = sign * double(settle.owed.abs_diff(settle.charged).min(MAX_COUNT));
-            let numbers = [more, double(settle.charged), double(settle.mark), 0.0];
-            (3, settle.unsettled, settle.holder, numbers)
+            let round = settle.round.unwrap_or_default().into();
+            let numbers = [more, double(settle.charged), double(settle.mark), round];
+            (3, settle.round.is_some(), settle.holder, numbers)
         }
         Step::Hold { holder, slots } => {
             (4, false, holder, [slots.min(MAX_COUNT), 0, 0, 0].map(double))
@@ -188,8 +198,8 @@ fn put<const N: usize>(out: &mut Vec<u8>, numbers: [f64; N]) {
 fn read_answer([verdict, numbers @ ..]: &[u8; ANSWER_SIZE]) -> Option<Answer> {
     const VERDICTS: [Verdict; 4] =
         [Verdict::Granted, Verdict::NotYet, Verdict::Banned, Verdict::Never];
-    let numbers: [[u8; 8]; 5] = numbers.as_chunks().0.try_into().ok()?;
-    let [wait, remaining, reset, mark, leased] =
+    let numbers: [[u8; 8]; 6] = numbers.as_chunks().0.try_into().ok()?;
+    let [wait, remaining, reset, mark, leased, round] =
         numbers.map(|bytes| f64::from_le_bytes(bytes) as u64);
     Some(Answer {
         verdict: *VERDICTS.get(usize::from(*verdict))?,
@@ -198,5 +208,6 @@ fn read_answer([verdict, numbers @ ..]: &[u8; ANSWER_SIZE]) -> Option<Answer> {
         reset,
         mark,
         leased,
+        round: round as u32,
     })
 }

@@ -66,6 +66,10 @@ impl Twins {
         }
         expected
     }
+
+    async fn record(&mut self, key: &str) -> Vec<u8> {
+        redis::cmd("GET").arg(key).query_async(&mut self.valkey.connection).await.unwrap()
+    }
 }
 
 /// Of any order of magnitude up to `most`, and often at an edge.
@@ -85,6 +89,7 @@ fn any_quota(rng: &mut Rng, counter: u64, algorithm: Algorithm) -> Quota {
         edition: rng.u16(..2),
         period: if rng.bool() { usual } else { magnitude(rng, LONGEST).max(1) },
         ban: if rng.u8(..3) == 0 { magnitude(rng, LONGEST) } else { 0 },
+        max_delay: if rng.u8(..3) == 0 { magnitude(rng, LONGEST) } else { 0 },
         ..quota(algorithm, count)
     };
     match algorithm {
@@ -102,7 +107,7 @@ fn any_quota(rng: &mut Rng, counter: u64, algorithm: Algorithm) -> Quota {
     quota
 }
 
-fn any_step(rng: &mut Rng, quota: &Quota, marks: &[Micros]) -> Step {
+fn any_step(rng: &mut Rng, quota: &Quota, grants: &[Answer]) -> Step {
     let mut amount = || {
         let most = if rng.u8(..30) == 0 { u64::MAX } else { quota.capacity + 1 };
         magnitude(rng, most)
@@ -115,8 +120,10 @@ fn any_step(rng: &mut Rng, quota: &Quota, marks: &[Micros]) -> Step {
         1..3 => Step::Hold { holder, slots: first },
         3..7 => Step::Peek(first),
         7..16 => {
-            let mark = marks[marks.len() - 1 - magnitude(rng, marks.len() as u64 - 1) as usize];
-            Step::Settle(Settle { charged: first, owed: second, mark, unsettled, holder })
+            let age = magnitude(rng, grants.len() as u64 - 1) as usize;
+            let Answer { mark, round, .. } = grants[grants.len() - 1 - age];
+            let round = (unsettled || round > 0).then_some(round);
+            Step::Settle(Settle { charged: first, owed: second, mark, round, holder })
         }
         _ => Step::Take(Take {
             cost: first,
@@ -136,6 +143,7 @@ fn any_later_time(rng: &mut Rng, now: Micros, quota: &Quota, last: &Answer) -> M
         2 => now + last.reset + rng.u64(..3) - 1,
         3 => now + rng.u64(..=quota.period),
         4 => now + magnitude(rng, 12 * SECOND),
+        5 => now + rng.u64(..=algorithm::round_length(quota)),
         _ => now + magnitude(rng, quota.period / 4),
     };
     next.min(START + 10 * LONGEST)
@@ -150,7 +158,7 @@ async fn the_script_answers_as_the_engine_does() {
         // Several limits on one counter stand for overrides and edits.
         let quotas: Vec<_> = (0..rng.u8(1..4)).map(|_| any_quota(rng, seed, algorithm)).collect();
         let mut now = START + rng.u64(..LONGEST);
-        let mut marks = vec![now];
+        let mut grants = vec![Answer { mark: now, ..Answer::default() }];
         let mut current = 0;
         for _ in 0..30 {
             let asks = (0..rng.u8(1..8)).map(|_| {
@@ -158,13 +166,29 @@ async fn the_script_answers_as_the_engine_does() {
                     current = rng.usize(..quotas.len());
                 }
                 let key = Fingerprint((rng.u8(..8) == 0).into());
-                Ask(current as u32, key, any_step(rng, &quotas[current], &marks))
+                Ask(current as u32, key, any_step(rng, &quotas[current], &grants))
             });
             let call = Call { asks: asks.collect(), quotas: quotas.clone() };
             let answers = twins.apply(&call, now).await;
-            marks.extend(answers.iter().map(|answer| answer.mark).filter(|&mark| mark > 0));
+            grants.extend(answers.iter().filter(|answer| answer.mark > 0));
             now = any_later_time(rng, now, &quotas[current], answers.last().unwrap());
         }
+    }
+}
+
+/// The script works out a repeated ask on unused buckets only once.
+#[tokio::test]
+async fn like_asks_on_unused_and_used_buckets_are_told_apart() {
+    let mut twins = Twins::start().await;
+    let rng = &mut Rng::with_seed(1);
+    let quotas = ALGORITHMS.map(|algorithm| Quota { period: SECOND, ..quota(algorithm, 3) });
+    let steps = [take(1), take(1), take(1), take(2), take(4), Step::Peek(1), Step::Reset];
+    for round in 0..40 {
+        let asks = (0..60).map(|_| {
+            Ask(rng.u32(..6), Fingerprint(rng.u128(..8 + round)), rng.choice(steps).unwrap())
+        });
+        let call = Call { asks: asks.collect(), quotas: quotas.to_vec() };
+        twins.apply(&call, START + round as u64 * SECOND / 3).await;
     }
 }
 
@@ -215,10 +239,25 @@ async fn keys_and_records_keep_their_format() {
     twins.apply(&call(&quota, [(0xabc, take(3))]), START).await;
 
     let key = "penstock:1:0000000000000001:00000000000000000000000000000abc";
-    let connection = &mut twins.valkey.connection;
-    let record: Vec<u8> = redis::cmd("GET").arg(key).query_async(connection).await.unwrap();
-    let numbers = [START, START + 300_000, 0, 0, 3, 0].map(|number| (number as f64).to_le_bytes());
-    assert_eq!(record, [&[1, 0x02, 0x01], numbers.as_flattened()].concat());
-    let expiry: u64 = redis::cmd("PEXPIRETIME").arg(key).query_async(connection).await.unwrap();
-    assert_eq!(expiry, START / 1_000 + 301);
+    let packed = |numbers: &[f64]| -> Vec<u8> {
+        [1, 0x02, 0x01].into_iter().chain(numbers.iter().flat_map(|n| n.to_le_bytes())).collect()
+    };
+    let (start, minute) = (START as f64, 60e6);
+    assert_eq!(twins.record(key).await, packed(&[start, start + 3e5, 0.0, 0.0, 3.0, 0.0]));
+    // PEXPIRETIME would be plainer, but Redis 6.2 lacks it.
+    let mut ask = redis::pipe();
+    ask.cmd("TIME").cmd("PTTL").arg(key).cmd("TIME");
+    let millis = |[seconds, micros]: [u64; 2]| seconds * 1_000 + micros / 1_000;
+    let (before, left, after): (_, u64, _) =
+        ask.query_async(&mut twins.valkey.connection).await.unwrap();
+    let expiry = START / 1_000 + 301;
+    assert!((millis(before)..=millis(after)).contains(&(expiry - left)), "{left}");
+
+    let unsettled = |cost| Step::Take(Take { cost, unsettled: true, ..Take::default() });
+    for (cost, minutes, head) in [(2, 1.0, [2.0].as_slice()), (4, 2.0, &[-2.0, 4.0])] {
+        let now = start + minutes * minute;
+        twins.apply(&call(&quota, [(0xabc, unsettled(cost))]), now as u64).await;
+        let numbers = [&[now, now + 2.0 * minute, 0.0], head, &[cost as f64, 0.0]].concat();
+        assert_eq!(twins.record(key).await, packed(&numbers));
+    }
 }

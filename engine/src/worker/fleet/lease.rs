@@ -5,7 +5,10 @@ use penstock_protocol::{
     rules::Algorithm,
 };
 
-use super::stock::{Stock, lease_life};
+use super::{
+    calls::Pending,
+    stock::{Stock, lease_life},
+};
 use crate::{
     key::KeyHash,
     shared::MAX_SWAPS,
@@ -55,11 +58,19 @@ impl<H: Host> Worker<H> {
         let (answer, renewal) = self.change_stock(bucket, if_absent, now, |stock, now| {
             let answer = stock.spend(quota, cost, in_outage, now);
             let is_spent = answer.is_some_and(|answer| answer.verdict == Verdict::Granted);
-            (answer, if is_spent && !in_outage { stock.renewal(quota, proxies, now) } else { None })
+            let renewal =
+                if is_spent && !in_outage { stock.renewal(quota, proxies, now) } else { None };
+            (answer, renewal.map(|ask| (ask, stock.can_wait_a_tick(quota, now))))
         })?;
         charge.has_stock = true;
-        if renewal.is_some() {
-            self.tell_service(bucket, Step::Take(Take { lease: renewal, ..Take::default() }));
+        if let Some((ask, can_wait)) = renewal {
+            let step = Step::Take(Take { lease: Some(ask), ..Take::default() });
+            if can_wait {
+                // A call costs far more than an ask in it, so this one goes with whatever is next.
+                self.fleet.queue.push_back(Pending { bucket: bucket.keep(), step, waiter: None });
+            } else {
+                self.tell_service(bucket, step);
+            }
         }
         answer
     }

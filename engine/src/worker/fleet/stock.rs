@@ -8,7 +8,11 @@ use penstock_protocol::{
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::time::{Micros, SECOND};
+use crate::{
+    algorithm::mul_div,
+    time::{Micros, SECOND},
+    worker::TICK,
+};
 
 /// A lease is at most what remains divided by this and by the number of proxies, so that leases
 /// left where demand has gone tie up less than a fifth of a limit.
@@ -17,6 +21,9 @@ const CAUTION: u64 = 5;
 const RENEWAL_CAUTION: u64 = 7;
 /// Renewing a smaller lease ahead of need would take more calls than it saves waits.
 const SMALLEST_RENEWED: u64 = 8;
+/// A key that has been busy for only part of a lease life is expected to stay so, but asks for no more
+/// than this many times what it has needed.
+const MOST_GROWTH: u64 = 4;
 /// A lease that was asked for and has not come by then is taken to be lost.
 const ASK_LAPSES: Micros = SECOND / 4;
 
@@ -60,18 +67,17 @@ pub fn lease_life(quota: &Quota) -> Micros {
 fn hold(quota: &Quota) -> Micros {
     let longest = match quota.algorithm {
         Algorithm::SlidingWindow => quota.period / 200,
-        _ => quota.capacity.saturating_mul(quota.period) / quota.count.max(1) / 2,
+        Algorithm::FixedWindow => Micros::MAX,
+        _ => refill_time(quota, quota.capacity) / 2,
     };
     longest.min(lease_life(quota)).min(SECOND)
 }
 
-/// A fixed window frees everything at once, so more tokens take no longer there.
+/// How much longer more tokens take to come free. A fixed window frees them all at once.
 fn refill_time(quota: &Quota, tokens: u64) -> Micros {
-    let time = u128::from(tokens) * u128::from(quota.period) / u128::from(quota.count.max(1));
-    if quota.algorithm == Algorithm::FixedWindow {
-        0
-    } else {
-        time.try_into().unwrap_or(Micros::MAX)
+    match quota.algorithm {
+        Algorithm::FixedWindow => 0,
+        _ => mul_div(tokens, quota.period, 0, quota.count).0,
     }
 }
 
@@ -138,10 +144,22 @@ impl Stock {
         is_due.then(|| self.ask(quota, proxies, now))?
     }
 
+    /// Whether the leases will outlast the next tick with time to spare.
+    pub fn can_wait_a_tick(&self, quota: &Quota, now: Micros) -> bool {
+        self.tokens(now + 2 * TICK) > self.expected(quota, 2 * TICK, now)
+    }
+
     /// One ask for a lease is out at a time.
     pub fn ask(&mut self, quota: &Quota, proxies: u32, now: Micros) -> Option<LeaseAsk> {
         let is_overloaded = self.is_overloaded(quota, now);
-        let mut want = self.demand[0].max(self.demand[1]);
+        let seen = self.demand[0].max(self.demand[1]);
+        let mut want = match is_overloaded {
+            true => seen,
+            false => self
+                .expected(quota, lease_life(quota), now)
+                .min(seen.saturating_mul(MOST_GROWTH))
+                .max(seen),
+        };
         if is_overloaded && has_windows(quota) && now < self.reset_at {
             // What is unspent at a window's end is lost to the others, so only what will surely be
             // needed by then is taken.
@@ -208,6 +226,15 @@ impl Stock {
     fn tokens(&self, at: Micros) -> u64 {
         let live = self.leases.iter().filter(|lease| lease.until > at);
         live.fold(0, |sum, lease| sum.saturating_add(lease.tokens))
+    }
+
+    /// The demand in the coming `span`, at the higher of the rates in this lease life and the last.
+    fn expected(&self, quota: &Quota, span: Micros, now: Micros) -> u64 {
+        let ([current, last], life) = (self.demand, lease_life(quota));
+        // The first requests of a lease life say little where there is a whole one to go by.
+        let observed =
+            now.saturating_sub(self.demand_since).max(if last > 0 { life / 4 } else { 0 });
+        mul_div(current, span, 0, observed).0.max(mul_div(last, span, 0, life).0)
     }
 
     /// Whether tokens are being taken as fast as they trickle in. A cautious share of so few, or

@@ -1,15 +1,19 @@
 -- Mirrors engine/src/algorithm/mod.rs, which gives the reasons.
 
 local exact = require("exact")
-local add, sub, LONGEST = exact.add, exact.sub, exact.LONGEST
-local min, max = math.min, math.max
+local sub, LONGEST = exact.sub, exact.LONGEST
+local pack, read = struct.pack, struct.unpack
 
 local GRANTED, NOT_YET, BANNED, NEVER = 0, 1, 2, 3
 
--- Algorithm, edition, last change, expiry, start of the ban, unsettled amount.
-local RECORD_HEAD = "<BHdddd"
+local PEEK, TAKE, SETTLE, HOLD, RESET = 1, 2, 3, 4, 5
 
-local steps = { RECORD_HEAD = RECORD_HEAD }
+-- Quota, step, whether unsettled, holder, and the step's four numbers.
+local ASK = "<HBBI4dddd"
+local ANSWER = "<Bdddddd"
+-- Algorithm, edition, last change, expiry, start of the ban, unsettled amount. If that is negative
+-- it is the previous round's, and the current round's follows.
+local HEAD = "<BHdddd"
 
 ---Loads a stored record into `bucket` and brings it up to the present.
 ---@param bucket Bucket
@@ -18,16 +22,16 @@ local steps = { RECORD_HEAD = RECORD_HEAD }
 ---@param now number
 ---@param may_refit boolean
 ---@return boolean refitted
-function steps.open(bucket, terms, record, now, may_refit)
+local function open(bucket, terms, record, now, may_refit)
   local meter = terms.meter
   local algorithm, edition, stamp, expires, banned_at, unsettled, position
   if record then
-    algorithm, edition, stamp, expires, banned_at, unsettled, position =
-      struct.unpack(RECORD_HEAD, record)
+    algorithm, edition, stamp, expires, banned_at, unsettled, position = read(HEAD, record)
   end
   if not record or algorithm ~= terms.algorithm or expires <= now then
     terms.now, bucket.edition = now, terms.edition
-    bucket.banned_at, bucket.unsettled, bucket.ban_left, bucket.forgotten_in = 0, 0, 0, LONGEST
+    bucket.banned_at, bucket.ban_left, bucket.forgotten_in = 0, 0, LONGEST
+    bucket.unsettled, bucket.unsettled_before = 0, 0
     meter.clear(bucket, terms)
     return false
   end
@@ -35,6 +39,13 @@ function steps.open(bucket, terms, record, now, may_refit)
   local is_backdated = not may_refit and meter.can_reserve and edition ~= terms.edition
   now = (is_backdated or stamp > now) and stamp or now
   terms.now = now
+  bucket.unsettled, bucket.unsettled_before = unsettled, 0
+  if unsettled < 0 then
+    bucket.unsettled_before, bucket.unsettled, position = -unsettled, read("<d", record, position)
+  end
+  if unsettled ~= 0 then
+    require("unsettled").advance(bucket, terms, stamp)
+  end
   meter.decode(bucket, record, position)
   local refitted = false
   if may_refit and edition ~= terms.edition then
@@ -43,9 +54,11 @@ function steps.open(bucket, terms, record, now, may_refit)
     meter.advance(bucket, terms, stamp)
   end
   bucket.edition = edition
-  bucket.forgotten_in = refitted and LONGEST or sub(expires, now)
-  bucket.unsettled = unsettled > 0 and min(unsettled, meter.level(bucket, terms)) or 0
-  bucket.ban_left = banned_at > 0 and min(sub(banned_at + terms.ban, now), bucket.forgotten_in) or 0
+  bucket.forgotten_in = refitted and LONGEST or expires - now
+  bucket.ban_left = 0
+  if banned_at > 0 then
+    bucket.ban_left = math.min(sub(banned_at + terms.ban, now), bucket.forgotten_in)
+  end
   bucket.banned_at = (bucket.ban_left > 0 or edition ~= terms.edition) and banned_at or 0
   return refitted
 end
@@ -67,13 +80,12 @@ local function peek(bucket, terms, cost, max_delay)
   end
   local too_long_by = terms.meter.can_reserve and wait - max_delay or wait
   if bucket.ban_left > 0 then
-    return BANNED, max(too_long_by, bucket.ban_left)
+    return BANNED, math.max(too_long_by, bucket.ban_left)
   elseif too_long_by > 0 then
     return NOT_YET, too_long_by
   end
   return GRANTED, wait
 end
-steps.peek = peek
 
 ---@param bucket Bucket
 ---@param terms Terms
@@ -82,32 +94,28 @@ steps.peek = peek
 ---@param want number
 ---@param divisor number
 ---@param holder number
----@param unsettled boolean
 ---@return boolean changed
 ---@return integer verdict
 ---@return number wait
 ---@return number mark
 ---@return number leased
-function steps.take(bucket, terms, cost, max_delay, want, divisor, holder, unsettled)
+local function take(bucket, terms, cost, max_delay, want, divisor, holder)
   local meter = terms.meter
   local verdict, wait = peek(bucket, terms, cost, max_delay)
   if verdict == GRANTED then
     local leased = 0
     if want > 0 and wait == 0 then
       local spare = sub(terms.capacity, meter.level(bucket, terms) + cost)
-      leased = min(want, (exact.div(spare, divisor)))
+      leased = math.min(want, (exact.div(spare, divisor)))
     end
     local mark = meter.charge(bucket, terms, cost + leased, terms.now + wait, holder)
-    if unsettled then
-      bucket.unsettled = add(bucket.unsettled, cost)
-    end
     return true, verdict, wait, mark, leased
   end
   if verdict == NOT_YET and terms.ban > 0 then
-    local settled = sub(meter.level(bucket, terms), bucket.unsettled)
-    if settled > terms.capacity - max(cost, 1) then
+    local settled = sub(meter.level(bucket, terms), bucket.unsettled + bucket.unsettled_before)
+    if settled > terms.capacity - math.max(cost, 1) then
       bucket.banned_at, bucket.ban_left = terms.now, terms.ban
-      return true, BANNED, max(wait, terms.ban), 0, 0
+      return true, BANNED, math.max(wait, terms.ban), 0, 0
     end
   end
   return false, verdict, wait, 0, 0
@@ -115,28 +123,10 @@ end
 
 ---@param bucket Bucket
 ---@param terms Terms
----@param more number What is owed less what was charged: negative for a refund.
----@param charged number
----@param mark number
----@param holder number
----@param unsettled boolean
-function steps.settle(bucket, terms, more, charged, mark, holder, unsettled)
-  if more > 0 then
-    terms.meter.charge(bucket, terms, more, terms.now, holder)
-  else
-    terms.meter.give_back(bucket, terms, -more, mark, holder)
-  end
-  if unsettled then
-    bucket.unsettled = sub(bucket.unsettled, charged)
-  end
-end
-
----@param bucket Bucket
----@param terms Terms
 ---@return number remaining
 ---@return number reset
 ---@return number life How long the bucket has to be kept.
-function steps.close(bucket, terms)
+local function close(bucket, terms)
   local meter, ban_left = terms.meter, bucket.ban_left
   local lasts = meter.lasts(bucket, terms)
   if lasts > LONGEST then
@@ -145,10 +135,82 @@ function steps.close(bucket, terms)
   local reset = meter.is_window and sub(bucket.ends, terms.now) or lasts
   local kept = bucket.edition == terms.edition and ban_left or bucket.forgotten_in
   local life = lasts > kept and lasts or kept
+  if bucket.unsettled + bucket.unsettled_before > 0 then
+    life = math.min(math.max(life, require("unsettled").lasts(bucket, terms)), LONGEST)
+  end
   if ban_left > 0 then
-    return 0, max(reset, ban_left), life
+    return 0, math.max(reset, ban_left), life
   end
   return sub(terms.capacity, meter.level(bucket, terms)), reset, life
 end
 
-return steps
+---@param bucket Bucket
+---@param terms Terms
+---@param expires number
+---@return string
+local function encode(bucket, terms, expires)
+  local meter, before = terms.meter, bucket.unsettled_before
+  local algorithm, edition, now, banned_at =
+    terms.algorithm, bucket.edition, terms.now, bucket.banned_at
+  if before > 0 then
+    return pack(HEAD, algorithm, edition, now, expires, banned_at, -before)
+      .. pack("<d" .. meter.format, bucket.unsettled, meter.fields(bucket))
+  end
+  local format = HEAD .. meter.format
+  return pack(format, algorithm, edition, now, expires, banned_at, bucket.unsettled, meter.fields(bucket))
+end
+
+---Filled afresh for each ask. It starts with a token bucket's fields, as growing rebuilds a table.
+---@type Bucket
+---@diagnostic disable-next-line: missing-fields
+local opened = {
+  edition = 0,
+  banned_at = 0,
+  unsettled = 0,
+  unsettled_before = 0,
+  ban_left = 0,
+  forgotten_in = 0,
+  used = 0,
+  carry = 0,
+}
+
+---@param record string|false
+---@param terms Terms
+---@param now number
+---@param ask string
+---@return string answer
+---@return string|false record What the key holds afterwards.
+---@return number expires
+return function(record, terms, now, ask)
+  local _, step, is_unsettled, holder, a, b, c, d = read(ASK, ask)
+  local refitted = open(opened, terms, step ~= RESET and record, now, step == TAKE or step == PEEK)
+  ---@type boolean, integer, number, number, number, number
+  local changed, verdict, wait, mark, leased, round = true, GRANTED, 0, 0, 0, 0
+  if step == TAKE then
+    changed, verdict, wait, mark, leased = take(opened, terms, a, b, c, d, holder)
+    changed = changed or refitted
+    if is_unsettled == 1 and verdict == GRANTED then
+      round = require("unsettled").add(opened, terms, a)
+    end
+  elseif step == PEEK then
+    changed, verdict, wait = false, peek(opened, terms, a, 0)
+  elseif step == SETTLE then
+    -- What is owed less what was charged, what was charged, the mark, and the round.
+    if a > 0 then
+      terms.meter.charge(opened, terms, a, terms.now, holder)
+    else
+      terms.meter.give_back(opened, terms, -a, c, holder)
+    end
+    if is_unsettled == 1 then
+      require("unsettled").settle(opened, terms, b, d)
+    end
+  elseif step == HOLD and terms.meter.hold then
+    terms.meter.hold(opened, terms, holder, a)
+  end
+
+  local remaining, reset, life = close(opened, terms)
+  if changed then
+    record = life > 0 and encode(opened, terms, terms.now + life)
+  end
+  return pack(ANSWER, verdict, wait, remaining, reset, mark, leased, round), record, terms.now + life
+end

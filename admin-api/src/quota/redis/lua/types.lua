@@ -10,6 +10,7 @@
 ---@field period number
 ---@field capacity number
 ---@field ban number
+---@field round_length number
 ---@field on_calendar boolean
 ---@field window_end number
 ---@field length number
@@ -19,7 +20,8 @@
 ---@class Bucket
 ---@field edition number
 ---@field banned_at number 0: not banned.
----@field unsettled number
+---@field unsettled number Of the current round.
+---@field unsettled_before number
 ---@field ban_left number
 ---@field forgotten_in number
 ---@field used number For a log or slots, the sum over `entries`.
