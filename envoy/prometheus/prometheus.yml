@@ -13,3 +13,10 @@ scrape_configs:
     # tls_config: {ca_file: ca.pem}
     static_configs:
       - targets: ["127.0.0.1:8070"]
+
+# Each `--quota-only` replica, here behind the Service of kubernetes/quota.yaml:
+#  - job_name: penstock-quota
+#    authorization:
+#      credentials_file: penstock-viewer.token # What their PENSTOCK_VIEWER_TOKEN holds.
+#    dns_sd_configs:
+#      - {names: [penstock-quota.penstock.svc.cluster.local], type: A, port: 8070}

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const WASM: &str = "type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm";
+const SERVER_IN_ISTIO: &str = "outbound|8070||penstock.penstock.svc.cluster.local";
 const RULES: &str = "rules:
   - {name: ready, match: {paths: /ready}, limit: 0}
   - {name: local, match: {paths: /local}, key: ip, limit: 3/hour}
@@ -30,7 +31,7 @@ fn configuration(config: &Value) -> Value {
 /// After Istio 1.32: `buildWasmConfig` in pilot/pkg/model/extensions.go, and `rewriteVMConfig` in
 /// pkg/wasm/convert.go. The pod's agent downloads the module, and hands Envoy the filter through
 /// extension discovery, with no `vm_id`. CORS comes after it.
-fn istio(resource: &Value, folder: &TempDir) -> EnvoySetup {
+fn istio(resource: &Value, server: &Server, folder: &TempDir) -> EnvoySetup {
     let (plugin, name) = (&resource["spec"], "extensions.istio.io/trafficextension/penstock");
     assert_eq!((&plugin["phase"], &plugin["sha256"]), (&json!("AUTHZ"), &json!(checksum())));
     let variables = plugin["vmConfig"]["env"].as_array().unwrap().iter();
@@ -56,7 +57,8 @@ fn istio(resource: &Value, folder: &TempDir) -> EnvoySetup {
         "config_source": {"path_config_source": {"path": source}},
         "type_urls": [WASM],
     }});
-    Envoy::without_filter().edit_manager(|manager| filters(manager).insert(0, filter))
+    let setup = Envoy::without_filter().edit_manager(|manager| filters(manager).insert(0, filter));
+    setup.cluster(cluster(SERVER_IN_ISTIO, server.address()))
 }
 
 /// After Envoy Gateway 1.9: internal/xds/translator/{wasm,listener}.go. Envoy fetches the module,
@@ -124,10 +126,9 @@ async fn what_istio_makes_of_the_plugin_limits_each_client() {
     server.save_rules(RULES).await;
     let replicas = "penstock-quota.penstock.svc.cluster.local";
     let plugin = &resources(&["--format=istio", &format!("--quota-server={replicas}:8070")])[0];
-    let outbound = |service| cluster(&format!("outbound|8070||{service}"), server.address());
-    let setup = istio(plugin, &folder).trusted_hops(1).workers(2);
-    let setup = setup.cluster(outbound("penstock.penstock.svc.cluster.local"));
-    let envoy = setup.cluster(outbound(replicas)).proxy_token(PROXY_TOKEN).start().await;
+    let setup = istio(plugin, &server, &folder).trusted_hops(1).workers(2);
+    let setup = setup.cluster(cluster(&format!("outbound|8070||{replicas}"), server.address()));
+    let envoy = setup.proxy_token(PROXY_TOKEN).start().await;
     assert_limits(&envoy, &server).await;
 }
 
@@ -141,4 +142,22 @@ async fn what_envoy_gateway_makes_of_the_policies_limits_each_client() {
     assert_eq!(pods["container"]["env"][0]["name"], "PENSTOCK_PROXY_TOKEN");
     let envoy = envoy_gateway(&resources, &server).workers(2).proxy_token(PROXY_TOKEN);
     assert_limits(&envoy.start().await, &server).await;
+}
+
+/// Pods that started before the token was added lack it. Were the filter to refuse to load, Istio's
+/// would answer 500 to everything, whatever the failure policy.
+#[tokio::test]
+async fn a_gateway_without_the_token_serves_on_its_inline_rules() {
+    let (server, folder) = (Server::start().await, TempDir::new().unwrap());
+    let file = folder.path().join("rules.yaml");
+    fs::write(&file, "rules: [{name: ready, match: {paths: /ready}, limit: 0}]").unwrap();
+    let rules = format!("--rules={}", file.display());
+    let plugin = &resources(&["--format=istio", &rules])[0];
+    let address = format!("--server={}", server.address());
+    let policies = resources(&["--format=envoy-gateway", "--trusted-hops=1", &rules, &address]);
+    for setup in [istio(plugin, &server, &folder), envoy_gateway(&policies, &server)] {
+        let mut envoy = setup.start().await;
+        assert_eq!((envoy.get("/").status().await, envoy.get("/ready").status().await), (200, 429));
+        envoy.process.wait_for_log("PENSTOCK_PROXY_TOKEN").await;
+    }
 }

@@ -46,7 +46,7 @@ struct Selection {
     /// Only proxies of this group
     #[arg(long)]
     group: Option<String>,
-    /// How far back to look, up to a day
+    /// How far back to look: up to 30 days for rules, and a day for keys
     #[arg(long, value_name = "TIME", default_value = "1m")]
     last: Span,
     /// What to rank by
