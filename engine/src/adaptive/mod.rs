@@ -19,6 +19,7 @@ mod tuning;
 mod usage;
 mod wheel;
 
+pub(crate) use self::signal::Signal;
 pub use self::{monitor::Monitor, response::Response, tuning::Tuning};
 use crate::time::Micros;
 

@@ -30,6 +30,8 @@ pub enum Signal {
 }
 
 impl Signal {
+    /// The thresholds that are set.
+    #[inline(never)]
     pub fn each_in(thresholds: &Thresholds) -> impl Iterator<Item = (Self, f64)> + use<> {
         let time = |span: Option<Span>| span.map(|span| seconds(span.as_micros()));
         let share = |percent: Option<Percent>| percent.map(|percent| percent.0 / 100.0);
@@ -42,7 +44,7 @@ impl Signal {
             (Self::Memory, share(thresholds.memory)),
         ]
         .into_iter()
-        .filter_map(|(signal, level)| Some((signal, level?.max(f64::EPSILON))))
+        .filter_map(|(signal, level)| Some((signal, level?)))
     }
 
     pub fn is_latency(self) -> bool {
@@ -51,6 +53,18 @@ impl Signal {
 
     pub fn is_load(self) -> bool {
         matches!(self, Self::Cpu | Self::Memory)
+    }
+
+    /// As the rule file spells it.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::LatencyMean => "latency_mean",
+            Self::LatencyP95 => "latency_p95",
+            Self::LatencyP99 => "latency_p99",
+            Self::ErrorRate => "error_rate",
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+        }
     }
 
     pub fn name(self) -> &'static str {

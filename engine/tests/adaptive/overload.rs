@@ -170,6 +170,25 @@ fn the_limit_survives_a_reload_and_a_higher_ceiling() {
 }
 
 #[test]
+fn a_change_of_controller_ends_a_measurement() {
+    let rule = |adaptive| format!("limit: 200, algorithm: concurrency, adaptive: {{{adaptive}}}");
+    let mut world = World::new(&rule("controller: gradient"), 1, Upstream::new(8, 20 * MS), 6);
+    let is_measuring = |world: &World| world.status().reason.starts_with("Halved briefly");
+    let began = (0..400).any(|_| {
+        world.run(50 * MS);
+        is_measuring(&world)
+    });
+    assert!(began);
+
+    world.reload(&rule("target: {latency_p95: 80ms}"));
+    world.run(5 * SECOND);
+    for _ in 0..20 {
+        world.run(250 * MS);
+        assert!(!is_measuring(&world), "{:?}", world.status());
+    }
+}
+
+#[test]
 fn shadow_mode_shows_about_the_limit_that_enforcing_would_find() {
     let rule = "limit: 5000/s, mode: shadow, adaptive: {target: {latency_p95: 80ms}}";
     let mut world = World::new(rule, 1, Upstream::new(8, 20 * MS), 5);

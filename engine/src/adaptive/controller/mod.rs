@@ -48,6 +48,10 @@ pub struct Controllers {
 
 impl Controllers {
     pub fn chosen(&mut self, tuning: &Tuning) -> &mut dyn Controller {
+        // The safeguards look at what `gradient` is doing, so it must not be left mid-measurement.
+        if tuning.block.controller != rules::Controller::Gradient {
+            self.gradient = gradient::Gradient::default();
+        }
         match tuning.block.controller {
             rules::Controller::Aimd => &mut self.aimd,
             rules::Controller::Pid => &mut self.pid,

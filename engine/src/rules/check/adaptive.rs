@@ -1,11 +1,7 @@
-use penstock_protocol::rules::{
-    Adaptive, Controller, Limit, Period, Rule, Scope, Span, Thresholds,
-};
+use penstock_protocol::rules::{Adaptive, Controller, Limit, Period, Rule, Scope, Span};
 
 use super::{Report, name};
-
-const LATENCY: [&str; 3] = ["latency_mean", "latency_p95", "latency_p99"];
-const LOAD: [&str; 2] = ["cpu", "memory"];
+use crate::adaptive::Signal;
 
 #[cold]
 pub(super) fn check(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
@@ -33,21 +29,12 @@ pub(super) fn check(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
     }
     if let Some(source) = &adaptive.source {
         name(report, &"source", source);
-        let mut watched = signals(&adaptive.target).chain(adaptive.trip.iter().flat_map(signals));
-        if !watched.any(|(signal, _)| LOAD.contains(&signal)) {
+        let mut watched =
+            Signal::each_in(&adaptive.target).chain(adaptive.trip.iter().flat_map(Signal::each_in));
+        if !watched.any(|(signal, _)| signal.is_load()) {
             note!(report, "source", "supplies `cpu` and `memory`: add such a target, or remove it");
         }
     }
-}
-
-/// The thresholds that are set, each in its own unit.
-fn signals(thresholds: &Thresholds) -> impl Iterator<Item = (&'static str, f64)> + use<> {
-    let Thresholds { latency_mean, latency_p95, latency_p99, error_rate, cpu, memory } =
-        *thresholds;
-    let latencies = [latency_mean, latency_p95, latency_p99].map(|s| Some(s?.as_micros() as f64));
-    let shares = [error_rate, cpu, memory].map(|share| Some(share?.0));
-    let names = LATENCY.into_iter().chain(["error_rate"]).chain(LOAD);
-    names.zip(latencies.into_iter().chain(shares)).filter_map(|(name, value)| Some((name, value?)))
 }
 
 fn floor(report: &mut Report, min: Limit, limit: Limit) {
@@ -75,36 +62,39 @@ fn targets(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
             "`gradient` limits requests in flight: add `algorithm: concurrency`, or use `aimd`"
         ),
         Controller::Gradient => {}
-        _ if signals(&adaptive.target).next().is_some() => {}
+        _ if Signal::each_in(&adaptive.target).next().is_some() => {}
         Controller::Load => note!(report, "target", "is missing: add one, such as `{{cpu: 85%}}`"),
         _ => note!(report, "target", "is missing: add one, such as `{{latency_p95: 200ms}}`"),
     }
-    for (signal, value) in signals(&adaptive.target) {
-        let field = format!("target.{signal}");
+    for (signal, value) in Signal::each_in(&adaptive.target) {
+        let field = format!("target.{}", signal.field());
         threshold(report, &field, signal, value);
-        if controller == Controller::Load && !LOAD.contains(&signal) {
+        if controller == Controller::Load && !signal.is_load() {
             note!(report, field, "`load` follows `cpu` and `memory`: remove it, or use `aimd`");
-        } else if controller == Controller::Gradient && LATENCY.contains(&signal) {
+        } else if controller == Controller::Gradient && signal.is_latency() {
             note!(report, field, "`gradient` finds the latency itself: remove it, or use `aimd`");
         }
     }
     let Some(trip) = &adaptive.trip else { return };
-    if signals(trip).next().is_none() {
+    if Signal::each_in(trip).next().is_none() {
         note!(report, "trip", "is empty: add a threshold, such as `{{error_rate: 50%}}`");
     }
-    for (signal, value) in signals(trip) {
-        let field = format!("trip.{signal}");
+    for (signal, value) in Signal::each_in(trip) {
+        let field = format!("trip.{}", signal.field());
         threshold(report, &field, signal, value);
-        if signals(&adaptive.target).any(|(other, target)| other == signal && value <= target) {
+        if Signal::each_in(&adaptive.target)
+            .any(|(other, target)| other == signal && value <= target)
+        {
+            let signal = signal.field();
             note!(report, field, "must be above `target.{signal}`, so that the limit adapts first");
         }
     }
 }
 
-fn threshold(report: &mut Report, field: &str, signal: &str, value: f64) {
+fn threshold(report: &mut Report, field: &str, signal: Signal, value: f64) {
     if value.is_nan() || value <= 0.0 {
         note!(report, field, "must be above 0");
-    } else if value > 100.0 && !LATENCY.contains(&signal) {
+    } else if value > 1.0 && !signal.is_latency() {
         note!(report, field, "must be at most 100%");
     }
 }
