@@ -71,16 +71,23 @@ fn root<'a>(document: &'a Document) -> Result<Node<'a>, Problem> {
         let message = "the file is empty: for no rules at all, write `rules: []`";
         return Err(Problem { line: Some(1), column: Some(1), ..Problem::new("", message) });
     };
-    let rules = || root.field("rules").into_iter().flat_map(Node::items);
-    let overrides = rules().chain([root]).filter_map(|rule| rule.field("overrides"));
-    let message = if rules().count() > MAX_RULES {
+    let mut overrides = count(root, "overrides");
+    for rule in root.field("rules").into_iter().flat_map(Node::items) {
+        overrides += count(rule, "overrides");
+    }
+    let message = if count(root, "rules") > MAX_RULES {
         format!("there are more than {MAX_RULES} rules: overrides can tell clients apart")
-    } else if overrides.flat_map(Node::items).count() > MAX_OVERRIDES {
+    } else if overrides > MAX_OVERRIDES {
         format!("there are more than {MAX_OVERRIDES} overrides: match on a plan's header or claim")
     } else {
         return Ok(root);
     };
     Err(document.locate(Problem::new("rules", message)))
+}
+
+#[inline(never)]
+fn count(mapping: Node, list: &str) -> usize {
+    mapping.field(list).map_or(0, |list| list.items().count())
 }
 
 /// Reading stops at the first problem. Each rule is tried alone, so that one run reports them all.

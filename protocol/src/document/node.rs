@@ -39,6 +39,7 @@ impl<'a> Node<'a> {
         Fields(Children { end, ..self.children() })
     }
 
+    #[inline(never)]
     pub fn field(self, wanted: &str) -> Option<Self> {
         self.fields().find(|(name, _)| name.is_word(wanted)).map(|(_, value)| value)
     }
@@ -96,6 +97,7 @@ pub struct Fields<'a>(Children<'a>);
 impl<'a> Iterator for Fields<'a> {
     type Item = (Node<'a>, Node<'a>);
 
+    #[inline(never)]
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let (name, value) = (self.0.next()?, self.0.next()?);
