@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use penstock_protocol::api::TopKeys;
 use penstock_tests::*;
 use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval};
@@ -21,11 +22,11 @@ const WATCHED: [&str; 8] =
 /// Envoy never frees a statistic, so the rules that come and go take their names from a few.
 const PASSING_NAMES: u64 = 20;
 
-/// How much more an Envoy may hold at the end than halfway.
+/// How much more a process may hold in the second half than in the first.
 const GROWTH: f64 = 1.02;
 
-/// The server's history of counts and keys fills up over a day, so it gets a ceiling instead.
-const SERVER_MEGABYTES: f64 = 150.0;
+/// What an open dashboard asks for.
+const CHARTS: [&str; 4] = ["/series", "/activity", "/keys", "/keys?rule=bucket&order=peak"];
 
 fn rules(edition: u64) -> String {
     let rule = |name: &str, mut fields: Value| {
@@ -82,19 +83,31 @@ async fn memory_is_flat_and_counters_are_exact() {
     let until = began + length;
     let pids = [envoys[0].process.pid(), envoys[1].process.pid(), server.process.pid()];
     let edit = every(Duration::from_secs(1), until, async |n| server.save_rules(&rules(n)).await);
+    let view = every(Duration::from_secs(3), until, async |_| {
+        for chart in CHARTS {
+            server.get::<Value>(chart).await;
+        }
+    });
     let mut memory = Vec::new();
     let sample = every(length / 40, until, async |_| {
         let megabytes = pids.map(|pid| usage::memory(pid) as f64 / 1e6);
-        println!("{:5} s: {megabytes:.1?} MB (Envoy, Envoy, server)", began.elapsed().as_secs());
+        println!("{:5} s: {megabytes:.2?} MB (Envoy, Envoy, server)", began.elapsed().as_secs());
         memory.push(megabytes);
     });
-    let (edits, _, aborts, tallies) = tokio::join!(
+    let (edits, _, _, aborts, tallies) = tokio::join!(
         edit,
+        view,
         sample,
         join_all(["left-line", "left-slots", "left-fleet"].map(|rule| abort(&envoys, rule, until))),
         join_all(WATCHED.map(|rule| watch(&envoys, rule, until))),
     );
     println!("{edits} edits, and {} aborted requests", aborts.iter().sum::<u64>());
+
+    let top: TopKeys = server.get("/keys?rule=bucket&range_ms=86400000&limit=3").await;
+    let regulars: u64 = top.keys.iter().map(|key| key.requests).sum();
+    let sent = (tallies[0].of(200) + tallies[0].of(429)) as f64;
+    println!("the three regular clients are shown with {regulars} of {sent} requests");
+    assert!((0.45..0.55).contains(&(regulars as f64 / sent)), "the history of keys has holes");
 
     for (rule, tally) in WATCHED.into_iter().zip(tallies) {
         println!("{rule}: {tally:?}");
@@ -124,11 +137,10 @@ async fn memory_is_flat_and_counters_are_exact() {
     let (first_half, second_half) = memory.split_at(memory.len() / 2);
     let peak =
         |half: &[[f64; 3]], index: usize| half.iter().map(|all| all[index]).fold(0.0, f64::max);
-    for envoy in 0..2 {
-        let (early, late) = (peak(first_half, envoy), peak(second_half, envoy));
-        assert!(late <= early * GROWTH, "an Envoy grew from {early:.1} to {late:.1} MB");
+    for (index, process) in ["an Envoy", "an Envoy", "the server"].into_iter().enumerate() {
+        let (early, late) = (peak(first_half, index), peak(second_half, index));
+        assert!(late <= early * GROWTH, "{process} grew from {early:.2} to {late:.2} MB");
     }
-    assert!(peak(&memory, 2) < SERVER_MEGABYTES);
 }
 
 /// Half of the requests have a key never seen before, and the rest one of a few.

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod audit;
 pub mod bans;
+pub mod keys;
 pub mod rules;
 pub mod traffic;
 
@@ -21,15 +22,18 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{access::random_hex, server::private_file};
 
 /// Applied in order; `user_version` counts those done. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// "Pnsk", to tell our files from other programs'.
 const APPLICATION_ID: i32 = 0x506e_736b;
 
+const READERS: usize = 3;
+
 pub struct Db {
     path: PathBuf,
     writer: Mutex<Connection>,
-    reader: Mutex<Connection>,
+    /// Several, so that a long query does not hold up short ones.
+    readers: Vec<Mutex<Connection>>,
     last_error: Mutex<Option<String>>,
     failed_writes: AtomicU64,
     pub id: String,
@@ -51,10 +55,11 @@ impl Db {
             })?;
             let id = meta(&writer, "database", &random_hex::<8>()).map_err(DbError)?;
             let secret = meta(&writer, "secret", &random_hex::<16>()).map_err(DbError)?.parse()?;
+            let readers = (0..READERS).map(|_| Connection::open(path).map(Mutex::new));
             Ok(Self {
                 path: path.to_owned(),
                 writer: Mutex::new(writer),
-                reader: Mutex::new(Connection::open(path).map_err(DbError)?),
+                readers: readers.collect::<Result<_, _>>().map_err(DbError)?,
                 last_error: Mutex::default(),
                 failed_writes: AtomicU64::new(0),
                 id,
@@ -69,7 +74,9 @@ impl Db {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, DbError> {
-        self.reader.lock().transaction().and_then(|snapshot| query(&snapshot)).map_err(DbError)
+        let free = self.readers.iter().find_map(Mutex::try_lock);
+        let mut reader = free.unwrap_or_else(|| self.readers[fastrand::usize(..READERS)].lock());
+        reader.transaction().and_then(|snapshot| query(&snapshot)).map_err(DbError)
     }
 
     /// All or nothing, and on disk when it returns.

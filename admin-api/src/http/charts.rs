@@ -68,10 +68,7 @@ pub async fn top_keys(
     let edition = app.rules.current();
     let is_fleet =
         move |rule: &str| edition.rule(rule).is_some_and(|r| r.scope == Some(Scope::Fleet));
-    let rank = move |ledger: &mut Ledger, now_ms| {
-        ledger.top_keys(&Filter { rule, group }, ranking, (range_ms, now_ms), is_fleet)
-    };
-    let mut top = app.traffic.with(rank).await;
+    let mut top = app.traffic.top_keys(Filter { rule, group }, range_ms, ranking, is_fleet).await?;
     for one in &mut top.keys {
         one.banned_until_ms = app.bans.get(&one.key, now_ms()).map(|ban| ban.until_ms);
     }

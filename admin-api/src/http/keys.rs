@@ -20,7 +20,7 @@ use crate::{
     access::Caller,
     rulebook::Edition,
     server::{App, now_ms},
-    traffic::{DAY, Ledger, ProxyId, SECOND},
+    traffic::{DAY, ProxyId, SECOND},
 };
 
 const MAX_BAN_MS: u64 = 366 * DAY;
@@ -121,12 +121,10 @@ async fn resolve(app: &App, edition: &Edition, wanted: KeyRef) -> Result<Key> {
         (Some(fingerprint), None) if values.is_empty() => (fingerprint, String::new()),
         (_, None) => return Err(unknown(&rule)),
     };
-    let recall = move |ledger: &mut Ledger, _| {
-        let label = ledger.label(&rule, fingerprint).map_or(hint, str::to_owned);
-        (ledger.knows_rule(&rule), Key { rule, fingerprint, label })
-    };
-    let (is_reported, key) = app.traffic.with(recall).await;
-    let is_inline = is_reported && edition.saved_revision().is_none();
+    let label = app.traffic.label(&rule, fingerprint).await?.unwrap_or(hint);
+    let key = Key { rule: rule.clone(), fingerprint, label };
+    let is_inline = edition.saved_revision().is_none()
+        && app.traffic.with(move |ledger, _| ledger.knows_rule(&rule)).await;
     match app.bans.get(&key, now_ms()) {
         Some(ban) if key.label.is_empty() => Ok(ban.key),
         None if !is_inline && edition.rule(&key.rule).is_none() => Err(unknown(&key.rule)),

@@ -114,7 +114,7 @@ impl Server {
         }
         self.chores.shutdown().await;
         if let Some(app) = &self.app {
-            app.traffic.save(|_, _| ()).await;
+            app.traffic.shut_down().await;
         }
         self.core.quota.shutdown().await;
         tracing::info!("stopped");

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     counters::{Lanes, Totals},
-    sketch::Sketch,
+    sketch::{Sketch, Slot},
     track::Track,
     window::MAX_RANGE_MS,
 };
@@ -28,7 +28,8 @@ pub struct Account {
     pub last_ms: u64,
     pub counts: Track<4>,
     pub adaptive: Track<18>,
-    pub keys: Sketch,
+    /// Those of the slots that no checkpoint has closed yet, oldest first.
+    pub keys: Vec<(Slot, Sketch)>,
     pub unsaved: bool,
 }
 
@@ -56,6 +57,14 @@ impl Group {
 }
 
 impl Account {
+    pub fn sketch_for(&mut self, slot: Slot) -> &mut Sketch {
+        let position = self.keys.iter().position(|(own, _)| *own == slot).unwrap_or_else(|| {
+            self.keys.push((slot, Sketch::default()));
+            self.keys.len() - 1
+        });
+        &mut self.keys[position].1
+    }
+
     /// Charts `amounts`. Those of unknown age are left out, or they would show as one huge burst.
     pub fn note(&mut self, since: Since, now_ms: u64, amounts: Lanes) {
         let (since_ms, amounts) = match since {

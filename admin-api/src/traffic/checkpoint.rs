@@ -9,8 +9,10 @@ use super::{
     account::Account,
     counters::{Lanes, Totals},
     ledger::{Ledger, ProxyId, Record, STALE_MS},
+    slots::{self, SHORTEST, SavedKeys},
     track::TIERS,
 };
+use crate::db;
 
 const COUNTS: &str = "counts";
 const ADAPTIVE: &str = "adaptive";
@@ -22,6 +24,9 @@ pub struct Checkpoint {
     pub proxies: Vec<SavedProxy>,
     pub totals: Vec<SavedTotals>,
     pub chunks: Vec<SavedChunk>,
+    /// Always additions, even in a `whole` checkpoint.
+    pub keys: Vec<SavedKeys>,
+    pub at_ms: u64,
     pub dropped_proxies: Vec<ProxyId>,
     /// Group and rule.
     pub dropped_totals: Vec<(String, String)>,
@@ -53,9 +58,15 @@ pub struct SavedChunk {
 }
 
 impl Checkpoint {
+    pub fn store(&self, db: &rusqlite::Connection) -> rusqlite::Result<()> {
+        db::traffic::save(db, self)?;
+        slots::store(db, &self.keys, self.at_ms)
+    }
+
     pub fn is_empty(&self) -> bool {
         !self.whole
             && self.totals.is_empty()
+            && self.keys.is_empty()
             && self.dropped_proxies.is_empty()
             && self.dropped_totals.is_empty()
     }
@@ -81,8 +92,13 @@ impl Checkpoint {
 impl Ledger {
     /// What has changed since the last call. If that one was not stored, ask for the `whole`.
     pub fn checkpoint(&mut self, whole: bool, now_ms: u64) -> Checkpoint {
+        // Keys must not pile up while the disk is full.
+        self.closed_keys.retain(|keys| keys.slot.start_ms + SHORTEST.keep_ms >= now_ms);
+        self.close_keys(now_ms - now_ms % SHORTEST.step_ms);
         let mut checkpoint = Checkpoint {
             whole,
+            keys: self.closed_keys.clone(),
+            at_ms: now_ms,
             dropped_proxies: take(&mut self.dropped_proxies),
             dropped_totals: take(&mut self.dropped_totals),
             expired_chunks: TIERS.map(|tier| (tier.step_ms, tier.oldest_chunk(now_ms))).into(),
@@ -102,6 +118,11 @@ impl Ledger {
             group.rules.iter_mut().for_each(|(rule, account)| checkpoint.add(name, rule, account));
         }
         checkpoint
+    }
+
+    /// Call it when the last checkpoint is on disk.
+    pub fn confirm_checkpoint(&mut self) {
+        self.closed_keys = Vec::new();
     }
 
     pub fn restore(saved: Checkpoint, now_ms: u64) -> Self {

@@ -14,6 +14,7 @@ use super::{
     account::{Group, MAX_SERIES, Since},
     counters::{self, Lanes},
     sketch,
+    slots::SavedKeys,
     track::{DAY, HOUR, MINUTE, SECOND, TIERS},
 };
 
@@ -45,7 +46,10 @@ pub struct Ledger {
     pub(super) forgotten_until_ms: u64,
     pub(super) started_ms: u64,
     pub(super) series: usize,
-    sketches: usize,
+    /// How many accounts have keys.
+    pub(super) sketches: usize,
+    /// Kept until a checkpoint has stored them.
+    pub(super) closed_keys: Vec<SavedKeys>,
 }
 
 #[derive(Default)]
@@ -145,6 +149,7 @@ impl Ledger {
             record.forgot_ms = now_ms;
         }
 
+        let slot = self.key_slot(now_ms);
         let group = self.groups.entry(record.status.group.clone()).or_default();
         if before.last_seen_ms + STALE_MS <= now_ms || before.last_seen_ms < self.started_ms {
             group.live += 1;
@@ -167,7 +172,8 @@ impl Ledger {
         for (name, keys) in &report.keys {
             let Some((_, account)) = group.account(name, &mut self.series) else { continue };
             self.sketches += usize::from(account.keys.is_empty());
-            account.keys.add(keys, report.keys_span_ms, now_ms, sketch::capacity(self.sketches));
+            let capacity = sketch::capacity(self.sketches);
+            account.sketch_for(slot).add(keys, report.keys_span_ms, now_ms, capacity);
         }
         // A reading says nothing about the distant past.
         let recent =
@@ -221,7 +227,6 @@ impl Ledger {
             group.rules.retain(|rule, account| {
                 account.counts.expire(now_ms);
                 account.adaptive.expire(now_ms);
-                account.keys.expire(now_ms);
                 let keep = !deserted && (recent.contains(rule) || is_current(rule));
                 dropped.extend((!keep).then(|| (name.clone(), rule.to_string())));
                 keep
@@ -229,9 +234,7 @@ impl Ledger {
             dropped.extend(deserted.then(|| (name.clone(), String::new())));
             !deserted
         });
-        let accounts = || self.groups.values().flat_map(|group| group.rules.values());
-        self.series = accounts().count();
-        self.sketches = accounts().filter(|account| !account.keys.is_empty()).count();
+        self.series = self.groups.values().map(|group| group.rules.len()).sum();
     }
 
     fn forget_proxies(&mut self, until_ms: u64) {

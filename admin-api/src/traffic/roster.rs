@@ -86,7 +86,7 @@ impl Ledger {
         let all = Filter::default();
         let mut rules = BTreeMap::<_, (Counts, u64)>::new();
         for (name, account) in self.accounts(&all) {
-            let (counts, last_ms) = rules.entry(name.to_owned()).or_default();
+            let (counts, last_ms) = rules.entry(name.to_string()).or_default();
             *counts += account.totals.outcomes;
             *last_ms = account.last_ms.max(*last_ms);
         }

@@ -1,33 +1,29 @@
-//! One rule's heaviest and most refused keys over the last day, in bounded memory.
+//! The heaviest and most refused keys of one rule over one stretch of time, in bounded memory.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-};
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use penstock_protocol::{Fingerprint, sync::KeyCounts};
 
-use super::track::{HOUR, MINUTE, SECOND};
+use super::track::{MINUTE, SECOND};
 
-/// How long a slot lasts, and how many past ones are kept.
-const RINGS: [(u64, u64); 3] = [(MINUTE, 15), (10 * MINUTE, 6), (HOUR, 24)];
+/// Keys stored for one slot of time, over all rules and groups.
+const BUDGET: usize = 9_000;
 
-/// Keys kept in past slots over all rules, at about 150 bytes each.
-const BUDGET: usize = 400_000;
+/// A stretch of time, as the database names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub step_ms: u64,
+    pub start_ms: u64,
+}
 
 #[derive(Default)]
 pub struct Sketch {
-    rings: [VecDeque<Slot>; RINGS.len()],
+    pub keys: HashMap<Fingerprint, Entry>,
 }
 
-struct Slot {
-    start_ms: u64,
-    keys: HashMap<Fingerprint, Entry>,
-}
-
+#[derive(Default)]
 pub struct Entry {
-    pub label: Arc<str>,
+    pub label: Box<str>,
     pub requests: u64,
     pub refused: u64,
     pub peak_on_one_proxy: u64,
@@ -43,6 +39,76 @@ pub struct Peak {
     pub highest: u64,
 }
 
+/// A fingerprint, then the fields of an [`Entry`] in their order.
+type Packed<'a> = ([u8; 16], &'a str, [u64; 5]);
+
+/// How many keys a sketch stores, when this many share the budget.
+pub fn capacity(sketches: usize) -> usize {
+    (BUDGET / sketches.max(1)).clamp(2, 250)
+}
+
+impl Sketch {
+    /// Takes in what one proxy saw in the `span_ms` before `now_ms`.
+    pub fn add(&mut self, keys: &[KeyCounts], span_ms: u64, now_ms: u64, capacity: usize) {
+        for seen in keys {
+            // The room to spare lets a newcomer build up a count before it is judged.
+            if self.keys.len() >= 4 * capacity + 16 {
+                self.prune(2 * capacity);
+            }
+            let within = |period_ms: u64| {
+                let share = period_ms as f64 / span_ms.max(period_ms) as f64;
+                (seen.requests as f64 * share).round() as u64
+            };
+            let entry = self.count(seen.key, &seen.label, seen.requests, seen.refused);
+            entry.peak_on_one_proxy = entry.peak_on_one_proxy.max(within(SECOND));
+            entry.second.add(now_ms / SECOND, within(SECOND));
+            entry.minute.add(now_ms / MINUTE, within(MINUTE));
+        }
+    }
+
+    /// Takes in a packed sketch. Call it oldest first, so that the parts of a minute add up.
+    pub fn merge(&mut self, slot: Slot, packed: &[u8]) {
+        for (key, label, [requests, refused, on_one_proxy, second, minute]) in unpack(packed) {
+            let entry = self.count(Fingerprint(u128::from_be_bytes(key)), label, requests, refused);
+            entry.peak_on_one_proxy = entry.peak_on_one_proxy.max(on_one_proxy);
+            entry.second.highest = entry.second.highest.max(second);
+            if slot.step_ms <= MINUTE {
+                entry.minute.add(slot.start_ms / MINUTE, minute);
+            }
+            entry.minute.highest = entry.minute.highest.max(minute);
+        }
+    }
+
+    /// Gives up to half of the places to the most refused keys, and the rest to the heaviest.
+    pub fn prune(&mut self, capacity: usize) {
+        if self.keys.len() <= capacity {
+            return;
+        }
+        let mut ranked: Vec<_> = self.keys.drain().collect();
+        let half = capacity / 2;
+        ranked.select_nth_unstable_by_key(half, |(_, it)| Reverse((it.refused, it.requests)));
+        ranked[half..].select_nth_unstable_by_key(capacity - half, |(_, it)| Reverse(it.requests));
+        self.keys.extend(ranked.into_iter().take(capacity));
+    }
+
+    pub fn pack(&self) -> Arc<[u8]> {
+        let entries = self.keys.iter().map(|(key, entry)| -> Packed {
+            let Entry { label, requests, refused, peak_on_one_proxy, second, minute } = entry;
+            let numbers = [*requests, *refused, *peak_on_one_proxy, second.highest, minute.highest];
+            (key.0.to_be_bytes(), label, numbers)
+        });
+        postcard::to_allocvec(&entries.collect::<Vec<_>>()).unwrap_or_default().into()
+    }
+
+    fn count(&mut self, key: Fingerprint, label: &str, requests: u64, refused: u64) -> &mut Entry {
+        let new = || Entry { label: label.into(), ..Entry::default() };
+        let entry = self.keys.entry(key).or_insert_with(new);
+        entry.requests = entry.requests.saturating_add(requests);
+        entry.refused = entry.refused.saturating_add(refused);
+        entry
+    }
+}
+
 impl Peak {
     fn add(&mut self, period: u64, amount: u64) {
         self.sum = if period == self.period { self.sum.saturating_add(amount) } else { amount };
@@ -51,96 +117,12 @@ impl Peak {
     }
 }
 
-/// How many keys a past slot keeps, when this many sketches share the budget.
-pub fn capacity(sketches: usize) -> usize {
-    let slots: u64 = RINGS.iter().map(|(_, kept)| kept).sum();
-    (BUDGET / slots as usize / sketches.max(1)).clamp(2, 250)
+pub fn label_in(packed: &[u8], key: Fingerprint) -> Option<String> {
+    let found = unpack(packed).into_iter().find(|(own, ..)| *own == key.0.to_be_bytes());
+    found.map(|(_, label, _)| label.to_owned())
 }
 
-/// The ring that serves a range, and the start of its first slot within that range.
-pub fn reach(range_ms: u64, now_ms: u64) -> (usize, u64) {
-    let covers = |&(slot_ms, kept): &(u64, u64)| slot_ms * kept >= range_ms;
-    let ring = RINGS.iter().position(covers).unwrap_or(RINGS.len() - 1);
-    let (slot_ms, kept) = RINGS[ring];
-    let since_ms = now_ms.saturating_sub(range_ms.min(slot_ms * kept));
-    (ring, since_ms - since_ms % slot_ms)
-}
-
-impl Sketch {
-    /// Takes in what one proxy saw in the `span_ms` before `now_ms`.
-    pub fn add(&mut self, keys: &[KeyCounts], span_ms: u64, now_ms: u64, capacity: usize) {
-        for (&(slot_ms, _), ring) in RINGS.iter().zip(&mut self.rings) {
-            let start_ms = now_ms - now_ms % slot_ms;
-            if ring.back().is_none_or(|slot| slot.start_ms < start_ms) {
-                if let Some(past) = ring.back_mut() {
-                    past.prune(capacity);
-                    past.keys.shrink_to_fit();
-                }
-                ring.push_back(Slot { start_ms, keys: HashMap::new() });
-            }
-            let Some(slot) = ring.back_mut() else { continue };
-            for seen in keys {
-                // The room to spare lets a newcomer build up a count before it is judged.
-                if slot.keys.len() >= 4 * capacity + 16 {
-                    slot.prune(2 * capacity);
-                }
-                slot.add(seen, span_ms, now_ms);
-            }
-        }
-    }
-
-    pub fn entries(
-        &self,
-        ring: usize,
-        since_ms: u64,
-    ) -> impl Iterator<Item = (&Fingerprint, &Entry)> {
-        let slots = self.rings[ring].iter().filter(move |slot| slot.start_ms >= since_ms);
-        slots.flat_map(|slot| &slot.keys)
-    }
-
-    pub fn label(&self, key: Fingerprint) -> Option<&str> {
-        self.rings.iter().flatten().find_map(|slot| slot.keys.get(&key)).map(|entry| &*entry.label)
-    }
-
-    pub fn expire(&mut self, now_ms: u64) {
-        for (&(slot_ms, kept), ring) in RINGS.iter().zip(&mut self.rings) {
-            ring.retain(|slot| slot.start_ms + slot_ms * (kept + 1) > now_ms);
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.rings.iter().all(VecDeque::is_empty)
-    }
-}
-
-impl Slot {
-    fn add(&mut self, seen: &KeyCounts, span_ms: u64, now_ms: u64) {
-        let within = |period_ms: u64| {
-            (seen.requests as f64 * period_ms as f64 / span_ms.max(period_ms) as f64).round() as u64
-        };
-        let entry = self.keys.entry(seen.key).or_insert_with(|| Entry {
-            label: seen.label.as_str().into(),
-            requests: 0,
-            refused: 0,
-            peak_on_one_proxy: 0,
-            second: Peak::default(),
-            minute: Peak::default(),
-        });
-        entry.requests = entry.requests.saturating_add(seen.requests);
-        entry.refused = entry.refused.saturating_add(seen.refused);
-        entry.peak_on_one_proxy = entry.peak_on_one_proxy.max(within(SECOND));
-        entry.second.add(now_ms / SECOND, within(SECOND));
-        entry.minute.add(now_ms / MINUTE, within(MINUTE));
-    }
-
-    /// Gives up to half of the places to the most refused keys, and the rest to the heaviest.
-    fn prune(&mut self, capacity: usize) {
-        if self.keys.len() <= capacity {
-            return;
-        }
-        let mut ranked: Vec<_> = self.keys.drain().collect();
-        ranked.sort_unstable_by_key(|(_, entry)| Reverse((entry.refused, entry.requests)));
-        ranked[capacity / 2..].sort_unstable_by_key(|(_, entry)| Reverse(entry.requests));
-        self.keys.extend(ranked.into_iter().take(capacity));
-    }
+/// Bytes that cannot be read hold no keys.
+fn unpack(packed: &[u8]) -> Vec<Packed<'_>> {
+    postcard::from_bytes(packed).unwrap_or_default()
 }

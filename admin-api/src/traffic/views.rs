@@ -1,13 +1,9 @@
-//! Series, activity and heavy keys, as the API shows them.
+//! Series and activity, as the API shows them.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap},
-};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use penstock_protocol::{
-    Fingerprint,
-    api::{self, AdaptivePoint, KeyActivity, KeyOrder, RuleActivity, TopKeys},
+    api::{AdaptivePoint, RuleActivity},
     sync::Counts,
 };
 
@@ -15,7 +11,6 @@ use super::{
     account::{Account, Group},
     counters,
     ledger::Ledger,
-    sketch,
     window::Window,
 };
 
@@ -67,51 +62,8 @@ impl Ledger {
         rules
     }
 
-    /// `is_fleet` tells whether a rule's limit applies to the sum over proxies.
-    pub fn top_keys(
-        &self,
-        filter: &Filter,
-        (order, limit): (KeyOrder, usize),
-        (range_ms, now_ms): (u64, u64),
-        is_fleet: impl Fn(&str) -> bool,
-    ) -> TopKeys {
-        let (ring, since_ms) = sketch::reach(range_ms, now_ms);
-        let mut ranked = Vec::new();
-        let mut merged = HashMap::new();
-        for (rule, accounts) in self.by_rule(filter) {
-            let is_fleet = is_fleet(rule);
-            for (&key, entry) in accounts.iter().flat_map(|a| a.keys.entries(ring, since_ms)) {
-                let (_, sum) = merged.entry(key).or_insert((&*entry.label, KeyActivity::default()));
-                let peak = if is_fleet { entry.second.highest } else { entry.peak_on_one_proxy };
-                sum.requests = sum.requests.saturating_add(entry.requests);
-                sum.refused = sum.refused.saturating_add(entry.refused);
-                sum.peak_second = sum.peak_second.max(peak);
-                sum.peak_minute = sum.peak_minute.max(entry.minute.highest);
-            }
-            ranked.extend(merged.drain().map(|(key, (label, sum))| (rule, key, label, sum)));
-        }
-        let weight = |sum: &KeyActivity| match order {
-            KeyOrder::Requests => sum.requests,
-            KeyOrder::Refused => sum.refused,
-            KeyOrder::Peak => sum.peak_second,
-        };
-        ranked.retain(|(.., sum)| order != KeyOrder::Refused || sum.refused > 0);
-        ranked.sort_unstable_by_key(|(rule, key, _, sum)| {
-            (Reverse((weight(sum), sum.requests)), *rule, *key)
-        });
-        let keys = ranked.into_iter().take(limit).map(|(rule, fingerprint, label, sum)| {
-            let key = api::Key { rule: rule.to_owned(), fingerprint, label: label.to_owned() };
-            KeyActivity { key, ..sum }
-        });
-        TopKeys { since_ms: since_ms.max(self.started_ms), keys: keys.collect() }
-    }
-
     pub fn knows_rule(&self, rule: &str) -> bool {
         self.groups.values().any(|group| group.rules.contains_key(rule))
-    }
-
-    pub fn label(&self, rule: &str, key: Fingerprint) -> Option<&str> {
-        self.groups.values().find_map(|group| group.rules.get(rule)?.keys.label(key))
     }
 
     fn groups_in<'a>(&'a self, filter: &'a Filter) -> impl Iterator<Item = &'a Group> {
@@ -121,15 +73,17 @@ impl Ledger {
     pub(super) fn accounts<'a>(
         &'a self,
         filter: &'a Filter,
-    ) -> impl Iterator<Item = (&'a str, &'a Account)> {
-        let all = self.groups_in(filter).flat_map(|group| &group.rules);
-        all.map(|(name, account)| (&**name, account)).filter(|(name, _)| admits(&filter.rule, name))
+    ) -> impl Iterator<Item = (&'a Arc<str>, &'a Account)> {
+        self.groups_in(filter).flat_map(|Group { rules, .. }| {
+            let one = filter.rule.as_deref().and_then(|rule| rules.get_key_value(rule));
+            one.into_iter().chain(filter.rule.is_none().then_some(rules).into_iter().flatten())
+        })
     }
 
     fn by_rule<'a>(&'a self, filter: &'a Filter) -> BTreeMap<&'a str, Vec<&'a Account>> {
         let mut rules = BTreeMap::<_, Vec<_>>::new();
         self.accounts(filter)
-            .for_each(|(name, account)| rules.entry(name).or_default().push(account));
+            .for_each(|(name, account)| rules.entry(&**name).or_default().push(account));
         rules
     }
 }

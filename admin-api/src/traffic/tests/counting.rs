@@ -55,7 +55,7 @@ fn a_checkpoint_that_failed_is_made_up_by_a_whole_one() {
     server.after(SECOND).sync(proxy.allow("x", 7));
     let _lost = server.ledger.checkpoint(false, server.now_ms);
     let whole = server.ledger.checkpoint(true, server.now_ms);
-    server.db.write(|db| db::traffic::save(db, &whole)).unwrap();
+    server.db.write(|db| whole.store(db)).unwrap();
     server.crash_and_restart();
     assert_eq!((server.total("x"), server.chart(&rule("x"), SECOND, 1)), (7, vec![Some(7)]));
 }

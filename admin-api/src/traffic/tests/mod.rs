@@ -71,7 +71,8 @@ impl Server {
 
     fn save(&mut self) {
         let checkpoint = self.ledger.checkpoint(false, self.now_ms);
-        self.db.write(|db| db::traffic::save(db, &checkpoint)).unwrap();
+        self.db.write(|db| checkpoint.store(db)).unwrap();
+        self.ledger.confirm_checkpoint();
     }
 
     fn crash_and_restart(&mut self) {
