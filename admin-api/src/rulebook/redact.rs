@@ -8,7 +8,8 @@ use penstock_protocol::{
     rules::{KeyPart, Match, Problem, RuleFile, ValuePattern},
 };
 
-/// A header, parameter or claim with one of these in its name is taken to be a credential.
+/// Anyone can send a header or a parameter, so knowing its value may be all that an exemption takes.
+/// A claim is signed, and is taken to be secret only as a key, or with one of these in its name.
 const TELLTALES: [&str; 8] = ["auth", "cookie", "key", "pass", "secret", "session", "sig", "token"];
 
 const HIDDEN: &str = "(hidden from viewers: ";
@@ -34,7 +35,10 @@ pub fn hide_secrets(files: &mut [RuleFile], secret: Fingerprint) {
             for condition in overrides.chain(&mut rule.unless).chain([&mut rule.when]) {
                 for (part, patterns) in named_values(condition) {
                     let name = part.to_string().to_lowercase();
-                    if keys.contains(&part) || TELLTALES.iter().any(|word| name.contains(word)) {
+                    if !matches!(part, KeyPart::Jwt(_))
+                        || keys.contains(&part)
+                        || TELLTALES.iter().any(|word| name.contains(word))
+                    {
                         let tag = |text: &str| seal(slice::from_ref(&part), &[text.to_owned()]);
                         patterns.iter_mut().for_each(|pattern| hide(pattern, tag));
                     }

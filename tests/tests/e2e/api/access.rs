@@ -84,10 +84,10 @@ async fn secrets_reach_neither_viewers_nor_logs_nor_metrics() {
           - name: api
             limit: 5/s
             key: header:x-client
-            unless: {headers: {x-bypass-token: SECRET-bypass-value}}
+            unless: [{headers: {x-bypass: SECRET-bypass-value}}, {query: {k: SECRET-query-value}}]
             overrides:
               - {key: SECRET-partner-value, limit: 50/s}
-              - {match: {headers: {x-client: SECRET-other-value, x-plan: pro}}, limit: 9/s}";
+              - {match: {headers: {x-client: SECRET-other-value}, jwt: {plan: pro}}, limit: 9/s}";
     let server = Server::start().await;
     server.save_rules(RULES).await;
     server.save_rules(&RULES.replace("-value", "-rotated")).await;
@@ -113,7 +113,7 @@ async fn secrets_reach_neither_viewers_nor_logs_nor_metrics() {
         assert!(!String::from_utf8_lossy(&bytes).contains(&viewer));
     }
 
-    let bypass = json!({"headers": [{"name": "x-bypass-token", "value": "SECRET-bypass-rotated"}]});
+    let bypass = json!({"headers": [{"name": "x-bypass", "value": "SECRET-bypass-rotated"}]});
     let explained = call(&server, &viewer, Method::POST, "/explain").json(&bypass).reply().await;
     assert_eq!(explained.json::<Value>()["rules"][0]["applies"], false);
 
