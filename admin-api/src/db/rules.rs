@@ -1,9 +1,6 @@
 use std::ops::Range;
 
-use penstock_protocol::{
-    api::HistoryEntry,
-    rules::{Rule, RuleFile},
-};
+use penstock_protocol::{api::HistoryEntry, rules::RuleFile};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 use super::{Page, json_column, rows, to_json};
@@ -11,36 +8,44 @@ use super::{Page, json_column, rows, to_json};
 const ENTRY: &str = "SELECT number, at_ms, author, note, summary FROM (SELECT * FROM revisions
     WHERE number > coalesce((SELECT CAST(value AS INTEGER) FROM meta WHERE name = 'pruned'), 0))";
 const MAX_MARKS: u32 = 100;
+/// What a row takes besides its JSON, with its share of the indexes and of its revision.
+const ROW_BYTES: usize = 200;
 
 /// Stores `entry` as the step from `old` to `new`, which differ in the rules named by `touched`.
+/// Returns the bytes that it takes, as [`prune`] counts them.
 pub fn add_revision(
     db: &Connection,
     entry: &HistoryEntry,
     (old, new): (&RuleFile, &RuleFile),
-    touched: &[(&str, Option<&Rule>)],
-) -> Result<()> {
+    touched: &[(&str, Option<&str>)],
+) -> Result<usize> {
     let HistoryEntry { number, at_ms, author, note, summary } = entry;
     let values = params![number, at_ms, author, note, summary];
     db.execute("INSERT INTO revisions VALUES (?, ?, ?, ?, ?)", values)?;
+    let mut bytes = 0;
     if old.settings != new.settings || names(old) != names(new) {
-        let values = params![number, to_json(&new.settings)?, to_json(&names(new))?];
+        let names = to_json(&names(new))?;
+        let values = params![number, to_json(&new.settings)?, names];
         db.execute("INSERT INTO outlines VALUES (?, ?, ?)", values)?;
+        bytes += ROW_BYTES + names.len();
     }
     let mut insert = db.prepare_cached("INSERT INTO rule_versions VALUES (?, ?, ?)")?;
-    for (name, rule) in touched {
-        insert.execute(params![name, number, rule.map(to_json).transpose()?])?;
+    for (name, json) in touched {
+        insert.execute(params![name, number, json])?;
+        bytes += ROW_BYTES + json.map_or(0, str::len);
     }
-    Ok(())
+    Ok(bytes)
 }
 
 /// Forgets the oldest revisions, so that the rest take about `bytes`. The newest always stays.
 pub fn prune(db: &Connection, bytes: usize) -> Result<()> {
     let sql = "SELECT max(revision) FROM
         (SELECT revision, sum(size) OVER (ORDER BY revision DESC) AS total FROM
-            (SELECT revision, 200 + coalesce(octet_length(rule), 0) AS size FROM rule_versions
-             UNION ALL SELECT revision, 200 + octet_length(names) FROM outlines))
-        WHERE total > ? AND revision < (SELECT max(number) FROM revisions)";
-    let Some(last) = db.query_row(sql, [bytes], |row| row.get::<_, Option<u64>>(0))? else {
+            (SELECT revision, ?2 + coalesce(octet_length(rule), 0) AS size FROM rule_versions
+             UNION ALL SELECT revision, ?2 + octet_length(names) FROM outlines))
+        WHERE total > ?1 AND revision < (SELECT max(number) FROM revisions)";
+    let Some(last) = db.query_row(sql, [bytes, ROW_BYTES], |row| row.get::<_, Option<u64>>(0))?
+    else {
         return Ok(());
     };
     for sql in [

@@ -31,6 +31,8 @@ pub struct Editing {
     base: Option<Revision>,
     /// Whether it may replace what is there: it has `If-Match`, or saves nothing.
     pub may_replace: bool,
+    /// As in [`Edit`].
+    pub is_checked: bool,
 }
 
 impl FromRequestParts<App> for Editing {
@@ -52,7 +54,7 @@ impl FromRequestParts<App> for Editing {
             .map(|tag| tag.to_str().ok().and_then(Revision::from_etag).ok_or_else(unreadable))
             .transpose()?;
         let may_replace = condition.is_some() || query.dry_run;
-        Ok(Self { app: app.clone(), caller, query, base, may_replace })
+        Ok(Self { app: app.clone(), caller, query, base, may_replace, is_checked: false })
     }
 }
 
@@ -63,10 +65,11 @@ impl Editing {
         rule: Option<String>,
         change: impl FnOnce(&Edition) -> Result<RuleFile, EditError> + Send + 'static,
     ) -> Result<Response> {
-        let Self { app, caller, query: EditQuery { dry_run, note }, base, .. } = self;
+        let Self { app, caller, query: EditQuery { dry_run, note }, base, is_checked, .. } = self;
         let save = move |app: &App| {
             let (base, rule) = (base.as_ref(), rule.as_deref());
-            app.rules.edit(&Edit { by: caller.acting(), note: &note, dry_run, base, rule }, change)
+            let edit = Edit { by: caller.acting(), note: &note, dry_run, base, rule, is_checked };
+            app.rules.edit(&edit, change)
         };
         let saved = app.blocking(save).await?;
         Ok(([(header::ETAG, saved.revision.etag())], Json(saved)).into_response())

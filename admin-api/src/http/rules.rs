@@ -57,8 +57,9 @@ pub async fn get_rules(
 #[utoipa::path(put, path = "/rules", tag = "rules", security(("editor" = [])), params(EditQuery),
     request_body(content((RuleFile = "application/json"), (RuleFile = "application/yaml"))),
     responses((status = 200, body = Saved)))]
-pub async fn put_rules(editing: Editing, RuleText(text): RuleText) -> Result<Response> {
+pub async fn put_rules(mut editing: Editing, RuleText(text): RuleText) -> Result<Response> {
     let file = blocking(move || rules::parse(&text)).await?;
+    editing.is_checked = true;
     let may_replace = editing.may_replace;
     let replace = move |old: &Edition| {
         let is_harmless = old.saved_revision().is_none() || old.file == file;
@@ -124,12 +125,7 @@ pub async fn patch_rule(
     let patch = Value::Object(blocking(move || from_json(text.as_bytes())).await?);
     editing
         .save(Some(name.clone()), move |old| {
-            let mut fields = serde_json::json!(old.rule(&name).ok_or(EditError::NoSuchRule)?);
-            json_patch::merge(&mut fields, &patch);
-            // The lines of the merged text would mean nothing to the caller.
-            let unplaced = |problem: Problem| Problem::new(problem.path, problem.message);
-            let rule = rules::parse_rule(&fields.to_string())
-                .map_err(|Problems(all)| Problems(all.into_iter().map(unplaced).collect()))?;
+            let rule = patched(old.rule(&name).ok_or(EditError::NoSuchRule)?.clone(), &patch)?;
             with_rule(old, &name, rule)
         })
         .await
@@ -141,10 +137,8 @@ pub async fn patch_rule(
 pub async fn delete_rule(editing: Editing, Path(name): Path<String>) -> Result<Response> {
     editing
         .save(Some(name.clone()), move |old| {
-            let position = old.position(&name).ok_or(EditError::NoSuchRule)?;
-            let mut file = old.file.clone();
-            file.rules.remove(position);
-            Ok(file)
+            old.rule(&name).ok_or(EditError::NoSuchRule)?;
+            Ok(old.replacing(&name, None))
         })
         .await
 }
@@ -174,17 +168,26 @@ fn written(value: &impl Serialize, revision: &Revision, request: &HeaderMap) -> 
     (etag, Json(value)).into_response()
 }
 
-/// The file with `rule` in the place of the one called `name`, or else at the end.
+/// Overrides can be nearly all of a rule. A patch keeps or replaces a list whole, so they stay aside.
+fn patched(mut rule: Rule, patch: &Value) -> Result<Rule, Problems> {
+    let overrides = std::mem::take(&mut rule.overrides);
+    let mut fields = serde_json::json!(rule);
+    json_patch::merge(&mut fields, patch);
+    // The lines of the merged text would mean nothing to the caller.
+    let unplaced = |problem: Problem| Problem::new(problem.path, problem.message);
+    let rule: Rule = rules::read(&fields.to_string())
+        .map_err(|Problems(all)| Problems(all.into_iter().map(unplaced).collect()))?;
+    Ok(if patch.get("overrides").is_some() { rule } else { Rule { overrides, ..rule } })
+}
+
+/// Another name in `rule` renames the one called `name`.
 fn with_rule(old: &Edition, name: &str, rule: Rule) -> Result<RuleFile, EditError> {
     if rule.name != name && old.position(&rule.name).is_some() {
         let problem = Problem::new("name", format!("another rule is called {}", rule.name));
         return Err(Problems::from(problem).into());
     }
-    let mut file = old.file.clone();
     match old.position(name) {
-        Some(position) => file.rules[position] = rule,
-        None if rule.name != name => return Err(EditError::NoSuchRule),
-        None => file.rules.push(rule),
+        None if rule.name != name => Err(EditError::NoSuchRule),
+        _ => Ok(old.replacing(name, Some(rule))),
     }
-    Ok(file)
 }

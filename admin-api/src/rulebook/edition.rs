@@ -1,4 +1,8 @@
-use std::{collections::HashMap, slice, sync::OnceLock};
+use std::{
+    collections::HashMap,
+    slice,
+    sync::{Arc, OnceLock},
+};
 
 use axum::body::Bytes;
 use parking_lot::Mutex;
@@ -20,15 +24,23 @@ pub struct Edition {
     positions: HashMap<String, usize>,
     /// The start of the file's JSON, up to the first rule.
     head: String,
-    /// Each rule's JSON.
-    texts: Vec<String>,
+    /// Each rule's JSON, shared with the edition before if the rule is unchanged.
+    texts: Vec<Arc<str>>,
     by_group: Mutex<HashMap<String, Bytes>>,
     without_secrets: OnceLock<RuleFile>,
     compiled: Mutex<HashMap<String, CompiledRule>>,
 }
 
 impl Edition {
-    pub(super) fn new(revision: Revision, file: RuleFile) -> serde_json::Result<Self> {
+    pub(super) fn new(
+        revision: Revision,
+        file: RuleFile,
+        before: Option<&Self>,
+    ) -> serde_json::Result<Self> {
+        let text = |rule: &Rule| match before.and_then(|before| before.text_of(rule)) {
+            Some(text) => Ok(text.clone()),
+            None => serde_json::to_string(rule).map(Arc::from),
+        };
         let settings = if file.settings == Settings::default() {
             String::new()
         } else {
@@ -38,7 +50,7 @@ impl Edition {
             revision,
             positions: file.rules.iter().map(|rule| rule.name.clone()).zip(0..).collect(),
             head: format!(r#"{{{settings}"rules":["#),
-            texts: file.rules.iter().map(serde_json::to_string).collect::<Result<_, _>>()?,
+            texts: file.rules.iter().map(text).collect::<Result<_, _>>()?,
             by_group: Mutex::default(),
             without_secrets: OnceLock::new(),
             compiled: Mutex::default(),
@@ -69,6 +81,14 @@ impl Edition {
         self.position(name).map(|position| &self.file.rules[position])
     }
 
+    /// The file with `rule` in the place of the one called `name`, or else at the end.
+    pub fn replacing(&self, name: &str, rule: Option<Rule>) -> RuleFile {
+        let RuleFile { settings, rules } = &self.file;
+        let (before, rest) = rules.split_at(self.position(name).unwrap_or(rules.len()));
+        let rules = before.iter().cloned().chain(rule).chain(rest.iter().skip(1).cloned());
+        RuleFile { settings: settings.clone(), rules: rules.collect() }
+    }
+
     /// The file as someone with this role may see it. Its rules keep their positions.
     pub fn shown_to(&self, role: Role, secret: Fingerprint) -> &RuleFile {
         if role.can_edit() {
@@ -85,10 +105,33 @@ impl Edition {
     pub fn json_for(&self, group: &str) -> Bytes {
         let write = || {
             let own = self.file.rules.iter().zip(&self.texts).filter(|(r, _)| r.applies_to(group));
-            let texts: Vec<_> = own.map(|(_, text)| text.as_str()).collect();
+            let texts: Vec<_> = own.map(|(_, text)| &**text).collect();
             Bytes::from([&self.head, &texts.join(","), "]}"].concat())
         };
+        // All the groups that no rule names apply the same rules.
+        let is_named = self.file.rules.iter().any(|rule| rule.groups.iter().any(|it| it == group));
+        let group = if is_named { group } else { "" };
         self.by_group.lock().entry(group.to_owned()).or_insert_with(write).clone()
+    }
+
+    /// The rules that differ from those `before`, by name: their JSON, or None if they are gone.
+    pub(super) fn changes_since<'a>(&'a self, before: &'a Self) -> Vec<(&'a str, Option<&'a str>)> {
+        let is_kept = |name: &str, text| {
+            before.position(name).is_some_and(|old| Arc::ptr_eq(&before.texts[old], text))
+        };
+        let present = self.names().zip(&self.texts).filter(|(name, text)| !is_kept(name, text));
+        let removed = before.names().filter(|name| self.position(name).is_none());
+        let written = present.map(|(name, text)| (name, Some(&**text)));
+        written.chain(removed.map(|name| (name, None))).collect()
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.file.rules.iter().map(|rule| &*rule.name)
+    }
+
+    fn text_of(&self, rule: &Rule) -> Option<&Arc<str>> {
+        let position = self.position(&rule.name).filter(|&own| self.file.rules[own] == *rule)?;
+        Some(&self.texts[position])
     }
 
     pub(super) fn json_bytes(&self) -> usize {

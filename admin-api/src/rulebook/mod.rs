@@ -7,13 +7,13 @@ mod summary;
 mod tests;
 pub mod watch;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use penstock_engine::rules::{self, MAX_FILE_BYTES};
 use penstock_protocol::{
     api::{HistoryEntry, Saved, WatchedFile},
-    rules::{Diff, Problem, Problems, Rule, RuleFile},
+    rules::{Diff, Problem, Problems, RuleFile},
     sync::Revision,
 };
 
@@ -35,7 +35,7 @@ const HISTORY_BYTES: usize = 256 << 20;
 pub struct Rulebook {
     current: RwLock<Arc<Edition>>,
     /// Held from reading the rules to publishing their successor, so no edit is lost to another.
-    /// The value is how many more bytes of rules may be saved before the history is pruned.
+    /// The value is how many more bytes the history may gain before it is pruned.
     editing: Mutex<usize>,
     watched: Mutex<Option<WatchedFile>>,
     db: Arc<Db>,
@@ -50,6 +50,8 @@ pub struct Edit<'a> {
     pub base: Option<&'a Revision>,
     /// The one rule that must be unchanged since `base`. None: the whole file.
     pub rule: Option<&'a str>,
+    /// Whether the whole new file comes from [`rules::parse`], and so needs no second check.
+    pub is_checked: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +79,7 @@ impl Rulebook {
     pub fn load(db: Arc<Db>, changes: Changes) -> anyhow::Result<Self> {
         let number = db.read(db::rules::newest)?;
         let file = db.read(|db| db::rules::file_at(db, number))?;
-        let edition = Edition::new(Revision { database: db.id.clone(), number }, file)?;
+        let edition = Edition::new(Revision { database: db.id.clone(), number }, file, None)?;
         let current = RwLock::new(Arc::new(edition));
         Ok(Self { current, editing: Mutex::default(), watched: Mutex::default(), db, changes })
     }
@@ -103,8 +105,7 @@ impl Rulebook {
         let mut until_pruning = self.editing.lock();
         let old = self.current();
         self.check_base(edit, &old.revision)?;
-        let revision = Revision { number: old.revision.number + 1, ..old.revision.clone() };
-        let new = checked(revision, change(&old)?)?;
+        let new = successor(&old, change(&old)?, edit)?;
 
         let diff = rules::diff(&old.file, &new.file);
         // Even an empty first revision matters: it replaces the proxies' inline rules.
@@ -112,8 +113,8 @@ impl Rulebook {
         if edit.dry_run || !changed {
             return Ok(Saved { revision: old.revision.clone(), changed, diff });
         }
-        self.store(edit, &old.file, &new, &diff)?;
-        let (revision, bytes) = (new.revision.clone(), new.json_bytes());
+        let bytes = self.store(edit, &old, &new, &diff)?;
+        let revision = new.revision.clone();
         *self.current.write() = Arc::new(new);
         self.changes.announce();
         *until_pruning = until_pruning.checked_sub(bytes).unwrap_or_else(|| {
@@ -135,17 +136,14 @@ impl Rulebook {
         Err(EditError::Conflict(newest.number))
     }
 
+    /// Returns how many bytes the history has gained.
     fn store(
         &self,
         edit: &Edit,
-        old: &RuleFile,
+        old: &Edition,
         new: &Edition,
         diff: &Diff,
-    ) -> Result<(), DbError> {
-        let mut before: HashMap<&str, &Rule> = old.rules.iter().map(|r| (&*r.name, r)).collect();
-        let differing = new.file.rules.iter().filter(|r| before.remove(&*r.name) != Some(r));
-        let mut touched: Vec<_> = differing.map(|rule| (&*rule.name, Some(rule))).collect();
-        touched.extend(before.into_keys().map(|removed| (removed, None)));
+    ) -> Result<usize, DbError> {
         let entry = HistoryEntry {
             number: new.revision.number,
             at_ms: edit.by.now_ms,
@@ -153,22 +151,31 @@ impl Rulebook {
             note: edit.note.to_owned(),
             summary: summary::of(diff),
         };
-        self.db.write(|db| db::rules::add_revision(db, &entry, (old, &new.file), &touched))?;
+        let (files, touched) = ((&old.file, &new.file), new.changes_since(old));
+        let bytes = self.db.write(|db| db::rules::add_revision(db, &entry, files, &touched))?;
         let HistoryEntry { number, author, summary, .. } = entry;
         tracing::info!(by = author, revision = number, summary, "saved rules");
-        Ok(())
+        Ok(bytes)
     }
 }
 
 /// Rules that are each sound can still be too many, or too large, together.
-fn checked(revision: Revision, file: RuleFile) -> Result<Edition, Problems> {
-    let mut problems = rules::check(&file);
+fn successor(old: &Edition, file: RuleFile, edit: &Edit) -> Result<Edition, Problems> {
+    let mut problems = if edit.is_checked { Vec::new() } else { rules::check(&file) };
     problems.extend(redact::find_hidden(&file));
     if !problems.is_empty() {
+        // Whoever edits one rule expects paths that start inside it.
+        let position = edit.rule.map(|name| old.position(name).unwrap_or(old.file.rules.len()));
+        if let Some(prefix) = position.map(|position| format!("rules[{position}].")) {
+            for Problem { path, .. } in &mut problems {
+                *path = path.trim_start_matches(&prefix).to_owned();
+            }
+        }
         return Err(Problems(problems));
     }
-    let edition =
-        Edition::new(revision, file).map_err(|error| Problem::new("", error.to_string()))?;
+    let revision = Revision { number: old.revision.number + 1, ..old.revision.clone() };
+    let edition = Edition::new(revision, file, Some(old))
+        .map_err(|error| Problem::new("", error.to_string()))?;
     if edition.json_bytes() > MAX_FILE_BYTES {
         let message = format!("written out as JSON, the rules exceed {} MiB", MAX_FILE_BYTES >> 20);
         return Err(Problem::new("", message).into());

@@ -2,6 +2,7 @@
 //! of a symbolic link further up, and on file systems that send no events.
 
 use std::{
+    collections::HashSet,
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -106,7 +107,8 @@ impl Watcher {
 
     fn apply(&mut self, text: String, file: RuleFile, book: &Rulebook) -> Result<(), EditError> {
         let by = Actor { name: FILE_AUTHOR, now_ms: now_ms() };
-        book.edit(&Edit { by, note: "", dry_run: false, base: None, rule: None }, |_| Ok(file))?;
+        let edit = Edit { by, note: "", dry_run: false, base: None, rule: None, is_checked: true };
+        book.edit(&edit, |_| Ok(file))?;
         self.good_text = text;
         Ok(())
     }
@@ -151,7 +153,8 @@ fn suspicion((old_text, old): (&str, &RuleFile), (text, new): (&str, &RuleFile))
     if old == new || text.trim_start().starts_with('{') {
         return Suspicion::None;
     }
-    let lost_rules = !rules::diff(old, new).removed.is_empty();
+    let kept: HashSet<_> = new.rules.iter().map(|rule| &rule.name).collect();
+    let lost_rules = old.rules.iter().any(|rule| !kept.contains(&rule.name));
     let lines = |rule: &Rule| rules::to_yaml(rule).lines().count();
     let last_is_shorter = new.rules.last().is_some_and(|last| {
         old.rules.iter().any(|old| old.name == last.name && lines(last) < lines(old))

@@ -64,6 +64,25 @@ async fn edits_to_different_rules_do_not_conflict() {
 }
 
 #[tokio::test]
+async fn a_patch_keeps_replaces_or_removes_overrides_and_they_are_checked_with_it() {
+    let server = Server::start().await;
+    let overrides = |address| json!([{"key": [address], "limit": "9/s"}]);
+    let rule =
+        json!({"name": "a", "limit": "1/s", "key": "ip", "overrides": overrides("10.0.0.1")});
+    server.save_rules(&json!({"rules": [{"name": "first", "limit": 0}, rule]}).to_string()).await;
+    let refused = failure(&patch(&server, "a", json!({"key": null})).await, 422);
+    assert!(refused.field.as_ref().unwrap().starts_with("overrides[0]"), "{refused:?}");
+    for (fields, expected) in [
+        (json!({"limit": "2/s"}), overrides("10.0.0.1")),
+        (json!({"overrides": overrides("10.0.0.2")}), overrides("10.0.0.2")),
+        (json!({"overrides": null}), Value::Null),
+    ] {
+        patch(&server, "a", fields).await.success();
+        assert_eq!(rules(&server).await[1]["overrides"], expected);
+    }
+}
+
+#[tokio::test]
 async fn bad_rules_give_line_and_field_and_change_nothing() {
     let server = Server::start().await;
     server.save_rules(TWO).await;
