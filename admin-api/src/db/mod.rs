@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod audit;
+mod backup;
 pub mod bans;
 pub mod keys;
 pub mod rules;
@@ -118,17 +119,6 @@ impl Db {
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new("."))
     }
-
-    /// Writes a consistent copy while the server runs. The copy has no id, because its revisions
-    /// will part ways with ours, and no sessions.
-    pub fn back_up(&self, target: &Path) -> Result<(), DbError> {
-        let copy = || {
-            Connection::open(&self.path)?.execute("VACUUM INTO ?", [target.to_string_lossy()])?;
-            Connection::open(target)?
-                .execute_batch("DELETE FROM meta WHERE name = 'database'; DELETE FROM sessions;")
-        };
-        copy().map_err(DbError)
-    }
 }
 
 fn prepare(connection: &mut Connection) -> anyhow::Result<()> {
@@ -144,7 +134,7 @@ fn prepare(connection: &mut Connection) -> anyhow::Result<()> {
 
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
-         PRAGMA journal_size_limit = 67108864;",
+         PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;",
     )?;
     if !due.is_empty() {
         let transaction = connection.transaction()?;
@@ -214,4 +204,29 @@ fn rows<T>(
 pub struct Page {
     pub before: i64,
     pub limit: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_database_of_the_first_format_opens_whole() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let path = folder.path().join("penstock.db");
+        let contents = format!(
+            r#"{} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1;
+            INSERT INTO meta VALUES ('database', 'old');
+            INSERT INTO revisions VALUES (1, 0, 'dana', '', 'added a');
+            INSERT INTO outlines VALUES (1, '{{}}', '["a"]');
+            INSERT INTO rule_versions VALUES ('a', 1, '{{"name": "a", "limit": "5/s"}}');"#,
+            MIGRATIONS[0]
+        );
+        Connection::open(&path).unwrap().execute_batch(&contents).unwrap();
+
+        let db = Db::open(&path).unwrap();
+        let file = db.read(|db| rules::file_at(db, 1)).unwrap();
+        assert_eq!((&*db.id, &*file.rules[0].limit.to_string()), ("old", "5/s"));
+        assert_eq!(db.read(|db| keys::slots(db, 10_000, 0..1)).unwrap(), []);
+    }
 }

@@ -1,4 +1,4 @@
-use std::{fs::File, io};
+use std::fs::File;
 
 use axum::{
     Json,
@@ -48,23 +48,23 @@ pub async fn revoke_token(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// A consistent copy of the database, to restore as `penstock.db` in an empty data folder.
+/// The database and the embedded store's counts, to restore as `penstock.db` in an empty folder.
 #[utoipa::path(get, path = "/backup", tag = "access", security(("admin" = [])),
     responses((status = 200, content_type = "application/vnd.sqlite3")))]
 pub async fn get_backup(Admin(caller): Admin, State(app): State<App>) -> Result<Response> {
     app.traffic.save(|_, _| ()).await;
-    let copy = move |app: &App| -> Result<(u64, File)> {
-        let failed = |error: io::Error| {
-            Error::new(StatusCode::SERVICE_UNAVAILABLE, format!("cannot write the copy: {error}"))
-        };
-        // The open file outlives its name, so nothing is left behind however the download ends.
-        let copy =
-            NamedTempFile::with_prefix_in(UNFINISHED_BACKUP, app.db.folder()).map_err(failed)?;
-        app.db.back_up(copy.path())?;
+    let copy = move |app: &App| -> anyhow::Result<(u64, File)> {
+        // An open file outlives its name, so nothing is left behind however the download ends.
+        let scratch = || NamedTempFile::with_prefix_in(UNFINISHED_BACKUP, app.db.folder());
+        let (copy, quota) = (scratch()?, scratch()?);
+        let has_quota = app.core.quota.back_up(quota.path())?;
+        app.db.back_up(copy.path(), has_quota.then_some(quota.as_file()))?;
         app.db.write(|db| audit::record(db, caller.acting(), "backup", "the database"))?;
-        Ok((copy.as_file().metadata().map_err(failed)?.len(), copy.into_file()))
+        Ok((copy.as_file().metadata()?.len(), copy.into_file()))
     };
-    let (length, file) = app.blocking(copy).await?;
+    let (length, file) = app.blocking(copy).await.map_err(|error| {
+        Error::new(StatusCode::SERVICE_UNAVAILABLE, format!("cannot write the copy: {error:#}"))
+    })?;
     let headers = [
         (header::CONTENT_TYPE, "application/vnd.sqlite3"),
         (header::CONTENT_DISPOSITION, r#"attachment; filename="penstock.db""#),

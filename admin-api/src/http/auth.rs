@@ -39,8 +39,26 @@ permit! {
     Admin: Admin;
     Editor: Editor | Admin;
     Viewer: Viewer | Editor | Admin;
-    Proxy: Proxy | Admin;
     Agent: Agent | Editor | Admin;
+}
+
+pub struct Proxy(pub Arc<Caller>);
+
+impl<S: AsRef<Core> + Sync> FromRequestParts<S> for Proxy {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        identify(parts, state.as_ref())
+            .and_then(|caller| require(caller, &[Role::Proxy, Role::Admin]))
+            .map(Self)
+            .inspect_err(|error| log_refused_proxy(state.as_ref(), peer(parts), error))
+    }
+}
+
+pub fn log_refused_proxy(core: &Core, from: IpAddr, error: &Error) {
+    // The detail may quote what the caller sent, and must stay one short line.
+    let reason = format_args!("from {from}: {:.300}", error.detail().escape_debug().to_string());
+    core.refused_proxies.warn("refused a proxy's call", &reason);
 }
 
 impl Caller {

@@ -46,6 +46,10 @@ impl Error {
         Self::new(StatusCode::NOT_FOUND, detail)
     }
 
+    pub fn detail(&self) -> &str {
+        &self.body.detail
+    }
+
     pub fn at(mut self, field: &str) -> Self {
         self.body.field = Some(field.to_owned()).filter(|field| !field.is_empty());
         self

@@ -1,10 +1,10 @@
 //! The call that each proxy repeats.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, time::Duration};
 
 use axum::{
     body::{Body, Bytes},
-    extract::State,
+    extract::{ConnectInfo, State},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -14,17 +14,20 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Error, Result,
-    auth::Proxy,
+    auth::{Proxy, log_refused_proxy},
     extract::{Raw, at_most, from_json},
 };
 use crate::{
+    access::Caller,
     rulebook::Edition,
-    server::{App, now_ms},
+    server::{App, blocking, now_ms},
     traffic::ProxyId,
 };
 
 /// Enough for every counter of the most rules that a file may have.
 const MAX_REPORT_BYTES: usize = 4 << 20;
+/// Reading a larger report on an async thread would hold up quota calls.
+const QUICK_BYTES: usize = 128 << 10;
 const MAX_KEYS: usize = 5_000;
 const MAX_LABEL_BYTES: usize = 256;
 const MAX_REASON_BYTES: usize = 2_000;
@@ -40,11 +43,18 @@ struct Position {
 pub async fn sync(
     Proxy(caller): Proxy,
     State(app): State<App>,
-    Raw(body): Raw<MAX_REPORT_BYTES>,
+    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    body: Result<Raw<MAX_REPORT_BYTES>>,
 ) -> Result<Response> {
+    let reply = async { answer(&app, &caller, body?.0).await };
+    reply.await.inspect_err(|error| log_refused_proxy(&app.core, from.ip(), error))
+}
+
+async fn answer(app: &App, caller: &Caller, body: Bytes) -> Result<Response> {
     let deadline = Instant::now() + Duration::from_millis(HOLD_MILLIS);
-    let mut report: Report = from_json(&body)?;
-    drop(body);
+    let is_large = body.len() > QUICK_BYTES;
+    let read = move || from_json::<Report>(&body);
+    let mut report = if is_large { blocking(read).await } else { read() }?;
     check(&mut report)?;
     if let Some(own) = caller.token.group.as_ref().filter(|own| **own != report.group) {
         let detail = format!("this token is for the group {own}, not {}", report.group);
@@ -61,7 +71,7 @@ pub async fn sync(
     let receipt = app.traffic.record(report).await;
     let receipt = receipt.map_err(|full| Error::new(StatusCode::SERVICE_UNAVAILABLE, full))?;
 
-    let lookups = hold(&app, &proxy, deadline).await;
+    let lookups = hold(app, &proxy, deadline).await;
     let (edition, news) = (app.rules.current(), app.bans.news(&proxy.seen, now_ms()));
     let reply = Reply {
         run: app.run,

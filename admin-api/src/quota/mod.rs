@@ -25,7 +25,9 @@ use prometheus_client::registry::Registry;
 pub use self::{
     check::{BadCall, MAX_CALL_BYTES},
     direct::Unavailable,
+    embedded::FILE_NAME,
     options::Options,
+    throttled_log::ThrottledLog,
 };
 use self::{embedded::EmbeddedStore, metrics::Metrics, options::RedisOptions, redis::RedisStore};
 
@@ -92,6 +94,12 @@ impl Service {
 
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.0.metrics.register(registry);
+    }
+
+    /// Copies the embedded store to the empty file `target`, and blocks. False: the counts are in Redis.
+    pub fn back_up(&self, target: &Path) -> anyhow::Result<bool> {
+        let Store::Embedded(store) = &self.0.store else { return Ok(false) };
+        store.back_up(target).map(|()| true)
     }
 
     /// Saves what is unsaved. Call it after the last call has been answered.

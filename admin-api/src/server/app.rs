@@ -39,6 +39,8 @@ pub struct Core {
     pub access: Arc<Access>,
     pub quota: quota::Service,
     pub tls: bool,
+    /// A proxy cannot show an error to anyone, so the log must.
+    pub refused_proxies: Arc<quota::ThrottledLog>,
 }
 
 impl App {

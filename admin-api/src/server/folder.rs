@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, bail};
 use penstock_protocol::api::Role;
 
-use crate::access::new_token;
+use crate::{access::new_token, db::Db, quota};
 
 /// How the name of a backup starts while it is being made.
 pub const UNFINISHED_BACKUP: &str = ".penstock-unfinished-backup-";
@@ -42,8 +42,11 @@ impl Folder {
         }
     }
 
-    pub fn database(&self) -> PathBuf {
-        self.path.join("penstock.db")
+    /// Blocks. It must come before the quota store opens, which a backup may hold the counts of.
+    pub fn open_database(&self) -> anyhow::Result<Db> {
+        let db = Db::open(&self.path.join("penstock.db"))?;
+        db.unpack_quota(&self.path.join(quota::FILE_NAME))?;
+        Ok(db)
     }
 
     pub fn token_file(&self, role: Role) -> PathBuf {
@@ -62,14 +65,8 @@ impl Folder {
             return Ok(saved.to_owned());
         }
         let token = new_token();
-        let save = || -> io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-            writeln!(file, "{token}")?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            File::open(&self.path)?.sync_all()
-        };
-        save().with_context(|| format!("cannot write {}", path.display()))?;
+        write_whole(&path, |file| writeln!(file, "{token}"))
+            .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(token)
     }
 }
@@ -81,6 +78,16 @@ fn remove_unfinished_backups(folder: &Path) {
             let _harmless = fs::remove_file(entry.path());
         }
     }
+}
+
+/// The file is private, and appears only once all of it is on disk.
+pub fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    write(file.as_file_mut())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
 }
 
 pub fn private_file() -> OpenOptions {

@@ -9,13 +9,13 @@ use axum_server::{
     accept::NoDelayAcceptor,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
-use tokio::net::TcpSocket;
+use tokio::{fs::read, net::TcpSocket};
 
 use super::Options;
 
 /// Room for a whole fleet that reconnects at once.
 const BACKLOG: u32 = 4_096;
-const CERTIFICATE_CHECK: Duration = Duration::from_secs(30);
+const CERTIFICATE_CHECK: Duration = Duration::from_secs(2);
 
 pub struct Listener {
     pub address: SocketAddr,
@@ -25,19 +25,21 @@ pub struct Listener {
 
 struct Tls {
     config: RustlsConfig,
-    cert: PathBuf,
-    key: PathBuf,
+    files: [PathBuf; 2],
+    /// The certificate and the key as last read, whether or not they were fit to use.
+    contents: [Vec<u8>; 2],
 }
 
 impl Listener {
     pub async fn bind(options: &Options) -> anyhow::Result<Self> {
-        let mut tls = None;
-        if let Some((cert, key)) = options.tls_cert.clone().zip(options.tls_key.clone()) {
-            let config = RustlsConfig::from_pem_file(&cert, &key).await.with_context(|| {
-                format!("cannot use {} and {} for TLS", cert.display(), key.display())
-            })?;
-            tls = Some(Tls { config, cert, key });
-        }
+        let tls = match options.tls_cert.clone().zip(options.tls_key.clone()) {
+            Some((cert, key)) => {
+                Some(Tls::open([cert.clone(), key.clone()]).await.with_context(|| {
+                    format!("cannot use {} and {} for TLS", cert.display(), key.display())
+                })?)
+            }
+            None => None,
+        };
         let socket = listen(options.listen).with_context(|| {
             format!("cannot listen on {} (choose another address with --listen)", options.listen)
         })?;
@@ -59,11 +61,27 @@ impl Listener {
 }
 
 impl Tls {
-    async fn keep_fresh(&self) -> io::Result<()> {
+    async fn open(files: [PathBuf; 2]) -> io::Result<Self> {
+        let contents = [read(&files[0]).await?, read(&files[1]).await?];
+        let [cert, key] = contents.clone();
+        Ok(Self { config: RustlsConfig::from_pem(cert, key).await?, files, contents })
+    }
+
+    /// The two files are not replaced at one instant, so for a moment they may not fit together.
+    async fn keep_fresh(mut self) -> io::Result<()> {
         loop {
             tokio::time::sleep(CERTIFICATE_CHECK).await;
-            if let Err(error) = self.config.reload_from_pem_file(&self.cert, &self.key).await {
-                tracing::warn!(%error, "cannot reload the TLS certificate; the last good one stays");
+            let (cert, key) = (read(&self.files[0]).await, read(&self.files[1]).await);
+            let contents = [&cert, &key].map(|file| file.as_deref().unwrap_or_default().to_vec());
+            if contents == self.contents {
+                continue;
+            }
+            self.contents = contents;
+            match async { self.config.reload_from_pem(cert?, key?).await }.await {
+                Ok(()) => tracing::info!("took up a new TLS certificate"),
+                Err(error) => {
+                    tracing::warn!(%error, "refused a TLS certificate; the last good one stays");
+                }
             }
         }
     }

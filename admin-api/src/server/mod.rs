@@ -20,13 +20,12 @@ use tokio::task::{JoinHandle, JoinSet};
 
 pub use self::{
     app::{App, Changes, Core, blocking, now_ms, random_id},
-    folder::{UNFINISHED_BACKUP, private_file},
+    folder::{UNFINISHED_BACKUP, private_file, write_whole},
     options::Options,
 };
 use self::{folder::Folder, listener::Listener};
 use crate::{
     access::Access,
-    db::Db,
     http, quota,
     rulebook::watch::{self, Watcher},
 };
@@ -67,14 +66,16 @@ impl Server {
             let origin = file.as_ref().map_or(variable(*role), |file| file.display().to_string());
             access.add_built_in(*role, secret, &origin, now_ms())?;
         }
+        let db = folder.as_ref().map(Folder::open_database).transpose()?;
         let quota = quota::Service::open(&options.quota, &options.data).await?;
-        let core = Core { access, quota, tls: options.tls_cert.is_some() };
+        let tls = options.tls_cert.is_some();
+        let core = Core { access, quota, tls, refused_proxies: Arc::default() };
 
         let mut chores = JoinSet::new();
         let mut app = None;
-        if let Some(database) = folder.as_ref().map(Folder::database) {
+        if let Some(db) = db {
             let core = core.clone();
-            let loaded = blocking(move || App::load(core, Db::open(&database)?)).await?;
+            let loaded = blocking(move || App::load(core, db)).await?;
             if let Some(path) = options.rules {
                 let watcher = loaded.blocking(move |app| Watcher::start(&path, &app.rules)).await?;
                 chores.spawn(watch_rules(loaded.clone(), watcher));

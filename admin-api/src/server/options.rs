@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE", env = "PENSTOCK_RULES")]
     pub rules: Option<PathBuf>,
 
-    /// Serve HTTPS with this PEM certificate chain. A renewed one is picked up within a minute
+    /// Serve HTTPS with this PEM certificate chain. A renewed one is picked up within seconds
     #[arg(long, value_name = "FILE", env = "PENSTOCK_TLS_CERT", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,
 

@@ -6,7 +6,7 @@ use crate::{Fingerprint, is_default};
 #[cfg_attr(feature = "schema", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 #[serde(default, deny_unknown_fields)]
 pub struct KeysQuery {
-    /// How far back to look. Default: 5 minutes. Keys are remembered for a day.
+    /// How far back to look: at least 20 seconds and at most a day. Default: 5 minutes.
     #[serde(skip_serializing_if = "is_default")]
     pub range_ms: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
@@ -34,7 +34,7 @@ pub enum KeyOrder {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct TopKeys {
-    /// The counts cover the time from here to now, which can differ from the range asked for.
+    /// The counts cover the time from here to now, which is as much of the range as whole slots fill.
     pub since_ms: u64,
     pub keys: Vec<KeyActivity>,
 }
@@ -48,7 +48,7 @@ pub struct KeyActivity {
     pub requests: u64,
     /// Of `requests`, those refused, or that shadow mode would have refused.
     pub refused: u64,
-    /// The most requests in one second: on one proxy for a proxy rule, on all for a fleet rule.
+    /// The most requests in one second: on one proxy for a proxy rule, on one group for a fleet rule.
     pub peak_second: u64,
     /// The most requests in one minute of the clock, on all proxies.
     pub peak_minute: u64,

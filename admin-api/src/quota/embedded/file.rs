@@ -8,6 +8,8 @@ use std::{path::Path, time::Duration};
 use anyhow::{Context, ensure};
 use rusqlite::{Connection, OptionalExtension, params};
 
+use crate::server::private_file;
+
 const FORMAT: u32 = 1;
 
 const SCHEMA: &str = "
@@ -42,6 +44,7 @@ pub struct File(Connection);
 
 impl File {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
+        private_file().create(true).open(path)?;
         let connection = Connection::open(path)?;
         connection.busy_timeout(Duration::ZERO)?;
         // Two servers on one file would each count alone and overwrite each other.
@@ -99,6 +102,11 @@ impl File {
         let Reading { store, wall } = clocks();
         transaction.execute("REPLACE INTO clock VALUES (1, ?, ?)", [store.cast_signed(), wall])?;
         transaction.commit()
+    }
+
+    /// The file is locked, so only its own connection can copy it.
+    pub fn copy_to(&self, target: &Path) -> rusqlite::Result<()> {
+        self.0.execute("VACUUM INTO ?", [target.to_string_lossy()]).map(drop)
     }
 
     /// Stands in for a full disk.

@@ -24,7 +24,7 @@ use self::{
 };
 use super::{metrics::Metrics, throttled_log::ThrottledLog};
 
-const FILE_NAME: &str = "quota.db";
+pub const FILE_NAME: &str = "quota.db";
 
 /// Leaves the save itself half a second, so that a kill loses at most one.
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
@@ -62,6 +62,11 @@ impl EmbeddedStore {
     pub fn apply(&self, call: &Call) -> Vec<Option<Answer>> {
         let State { buckets, clock, .. } = &*self.state;
         buckets.apply(call, clock.now(), &clock.wall())
+    }
+
+    pub fn back_up(&self, target: &Path) -> anyhow::Result<()> {
+        self.state.save();
+        Ok(self.state.file.lock().copy_to(target)?)
     }
 
     pub async fn shutdown(&self) {

@@ -16,7 +16,8 @@ impl Server {
             refused,
         };
         let keys = [("x".to_owned(), keys.into_iter().map(counts).collect())].into();
-        let report = Report { keys, keys_span_ms: SECOND, ..proxy.allow("x", 1).report(self.now_ms) };
+        let report =
+            Report { keys, keys_span_ms: SECOND, ..proxy.allow("x", 1).report(self.now_ms) };
         self.ledger.record(report, self.now_ms).unwrap();
     }
 

@@ -126,3 +126,34 @@ async fn a_damaged_database_is_refused_and_a_backup_takes_its_place() {
     in_force_on(&server, 1).await;
     assert_eq!(send_many(6, 1, |_| envoy.get("/")).await.of(200), 4);
 }
+
+#[tokio::test]
+async fn a_backup_restores_fleet_counts_unless_newer_ones_have_survived() {
+    async fn take(server: &Server, cost: u64) -> Value {
+        let spent = post(server, "/rules/plan/take", json!({"cost": cost})).await.success();
+        spent.json::<Value>()["remaining"].take()
+    }
+    let mut server = Server::start().await;
+    server.save_rules("rules: [{name: plan, limit: 100/month, scope: fleet}]").await;
+    assert_eq!(take(&server, 30).await, 70);
+    let backup = server.api(Method::GET, "/backup").send().await.unwrap().bytes().await.unwrap();
+
+    let setup = Server::setup();
+    fs::write(setup.data().join("penstock.db"), &backup).unwrap();
+    let mut restored = setup.start().await;
+    assert_eq!(take(&restored, 1).await, 69);
+    assert!(restored.process.terminate().await.success());
+    restored.restart().await;
+    assert_eq!(take(&restored, 1).await, 68);
+
+    assert_eq!(take(&server, 50).await, 20);
+    assert!(server.process.terminate().await.success());
+    let setup = Server::setup();
+    fs::write(setup.data().join("penstock.db"), &backup).unwrap();
+    for name in
+        ["quota.db", "quota.db-wal"].into_iter().filter(|it| server.data().join(it).exists())
+    {
+        fs::copy(server.data().join(name), setup.data().join(name)).unwrap();
+    }
+    assert_eq!(take(&setup.start().await, 1).await, 19);
+}

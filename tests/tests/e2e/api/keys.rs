@@ -14,8 +14,8 @@ async fn remaining(server: &Server, key: &Value) -> Vec<u64> {
 }
 
 #[tokio::test]
-async fn a_heavy_key_is_found_looked_up_and_reset() {
-    let server = Server::start().await;
+async fn a_heavy_key_is_found_looked_up_reset_and_remembered() {
+    let mut server = Server::start().await;
     server.save_rules("rules: [{name: api, limit: 5/hour, key: 'header:x-api-key'}]").await;
     let start = || Envoy::with("rules: []").server(&server).start();
     let (busy, calm) = tokio::join!(start(), start());
@@ -36,6 +36,10 @@ async fn a_heavy_key_is_found_looked_up_and_reset() {
     post(&server, "/keys/reset", by_fingerprint.clone()).await.success();
     wait_until_equal(vec![5, 5], async || remaining(&server, &by_fingerprint).await).await;
     wait_until_equal(200, async || status(&busy, KEY).await).await;
+
+    assert!(server.process.terminate().await.success());
+    server.restart().await;
+    assert_eq!(server.get::<TopKeys>("/keys?order=refused").await.keys[0].key, heaviest);
 }
 
 #[tokio::test]

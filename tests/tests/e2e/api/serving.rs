@@ -2,6 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
+use futures_util::future::join_all;
 use tempfile::TempDir;
 
 use super::*;
@@ -40,7 +41,7 @@ async fn a_first_start_makes_private_tokens_and_prints_a_link_without_them() {
     assert_eq!(client().get(format!("{url}/metrics")).bearer_auth(&code).status().await, 401);
     let again = client().post(format!("{url}/api/v1/session")).json(&json!({"token": code}));
     assert_eq!(again.status().await, 401);
-    for name in ["", "admin.token", "proxy.token", "penstock.db", "penstock.db-wal"] {
+    for name in ["", "admin.token", "proxy.token", "penstock.db", "penstock.db-wal", "quota.db"] {
         assert_eq!(data.join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
     }
     assert!(process.terminate().await.success());
@@ -85,6 +86,30 @@ async fn tls_serves_the_api_with_a_secure_cookie() {
     let sign_in = trusting.post(format!("{url}/api/v1/session")).json(&json!({"token": code}));
     assert!(sign_in.reply().await.success().header("set-cookie").unwrap().ends_with("; Secure"));
     assert!(client().get(url.replace("https:", "http:")).send().await.is_err());
+}
+
+#[tokio::test]
+async fn a_renewed_certificate_is_taken_up_once_its_key_fits() {
+    let (data, old, new) =
+        (TempDir::new().unwrap(), Certificate::localhost(), Certificate::localhost());
+    let roots = [old.root(), new.root()];
+    let mut command = serve(data.path());
+    command.arg("--tls-cert").arg(old.path()).arg("--tls-key").arg(old.key_path());
+    let (mut process, url, _) = start(&mut command).await;
+    let trusted = async || {
+        let call = async |root| {
+            let client = client_builder().tls_certs_only([root]).build().unwrap();
+            client.get(format!("{url}/healthz")).send().await.is_ok()
+        };
+        join_all(roots.clone().map(call)).await
+    };
+
+    fs::copy(new.path(), old.path()).unwrap();
+    process.wait_for_log("refused a TLS certificate").await;
+    assert_eq!(trusted().await, [true, false]);
+    fs::copy(new.key_path(), old.key_path()).unwrap();
+    process.wait_for_log("took up a new TLS certificate").await;
+    assert_eq!(trusted().await, [false, true]);
 }
 
 #[tokio::test]

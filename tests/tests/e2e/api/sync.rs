@@ -67,6 +67,18 @@ async fn a_token_for_one_group_reports_for_no_other() {
     FakeProxy::new("edge").request(&server, &token).reply().await.success();
     failure(&FakeProxy::new("inner").request(&server, &token).reply().await, 403);
     assert_eq!(server.get::<Vec<Proxy>>("/proxies").await.len(), 1);
+    assert!(server.process.log().contains("this token is for the group edge, not inner"));
+}
+
+#[tokio::test]
+async fn a_refused_token_is_logged_with_the_reason_but_not_on_every_call() {
+    let server = Server::start().await;
+    for _ in 0..20 {
+        failure(&FakeProxy::new("edge").request(&server, "an-old-token").reply().await, 401);
+    }
+    let log = server.process.log();
+    let lines = log.matches("from 127.0.0.1: the token is wrong, revoked or expired").count();
+    assert!((1..=2).contains(&lines) && !log.contains("an-old-token"), "{log}");
 }
 
 #[tokio::test]
