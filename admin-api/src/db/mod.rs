@@ -56,7 +56,7 @@ impl Db {
             })?;
             let id = meta(&writer, "database", &random_hex::<8>()).map_err(DbError)?;
             let secret = meta(&writer, "secret", &random_hex::<16>()).map_err(DbError)?.parse()?;
-            let readers = (0..READERS).map(|_| Connection::open(path).map(Mutex::new));
+            let readers = (0..READERS).map(|_| reader(path).map(Mutex::new));
             Ok(Self {
                 path: path.to_owned(),
                 writer: Mutex::new(writer),
@@ -119,6 +119,13 @@ impl Db {
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new("."))
     }
+}
+
+/// Every write empties a reader's cache, so a large one would be of little use.
+fn reader(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.pragma_update(None, "cache_size", 64)?;
+    Ok(connection)
 }
 
 fn prepare(connection: &mut Connection) -> anyhow::Result<()> {

@@ -121,7 +121,12 @@ async fn resolve(app: &App, edition: &Edition, wanted: KeyRef) -> Result<Key> {
         (Some(fingerprint), None) if values.is_empty() => (fingerprint, String::new()),
         (_, None) => return Err(unknown(&rule)),
     };
-    let label = app.traffic.label(&rule, fingerprint).await?.unwrap_or(hint);
+    // Proxies give a key the same label as its values do, unless the rule shows keys in full.
+    let label = if hint.is_empty() || edition.rule(&rule).is_some_and(|rule| rule.show_keys) {
+        app.traffic.label(&rule, fingerprint).await?.unwrap_or(hint)
+    } else {
+        hint
+    };
     let key = Key { rule: rule.clone(), fingerprint, label };
     let is_inline = edition.saved_revision().is_none()
         && app.traffic.with(move |ledger, _| ledger.knows_rule(&rule)).await;

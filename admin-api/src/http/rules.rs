@@ -6,7 +6,6 @@ use axum::{
 };
 use penstock_engine::{
     explain::explain,
-    policy::Policy,
     rules::{self, check_name},
 };
 use penstock_protocol::{
@@ -125,7 +124,7 @@ pub async fn patch_rule(
     let patch = Value::Object(blocking(move || from_json(text.as_bytes())).await?);
     editing
         .save(Some(name.clone()), move |old| {
-            let rule = patched(old.rule(&name).ok_or(EditError::NoSuchRule)?.clone(), &patch)?;
+            let rule = patched(old.rule(&name).ok_or(EditError::NoSuchRule)?, &patch)?;
             with_rule(old, &name, rule)
         })
         .await
@@ -153,8 +152,8 @@ pub async fn explain_request(
 ) -> Json<Explanation> {
     // An explanation quotes the request but never a condition, so viewers get the true one.
     let run = move |app: &App| {
-        let file = &app.rules.current().file;
-        explain(file, &Policy::compile(file, &probe.group), &probe, Some(app.db.secret))
+        let edition = app.rules.current();
+        explain(&edition.file, &edition.policy(&probe.group), &probe, Some(app.db.secret))
     };
     Json(app.blocking(run).await)
 }
@@ -169,15 +168,17 @@ fn written(value: &impl Serialize, revision: &Revision, request: &HeaderMap) -> 
 }
 
 /// Overrides can be nearly all of a rule. A patch keeps or replaces a list whole, so they stay aside.
-fn patched(mut rule: Rule, patch: &Value) -> Result<Rule, Problems> {
-    let overrides = std::mem::take(&mut rule.overrides);
-    let mut fields = serde_json::json!(rule);
+fn patched(old: &Rule, patch: &Value) -> Result<Rule, Problems> {
+    let mut fields = serde_json::json!(old.without_overrides());
     json_patch::merge(&mut fields, patch);
     // The lines of the merged text would mean nothing to the caller.
     let unplaced = |problem: Problem| Problem::new(problem.path, problem.message);
-    let rule: Rule = rules::read(&fields.to_string())
+    let mut rule: Rule = rules::read(&fields.to_string())
         .map_err(|Problems(all)| Problems(all.into_iter().map(unplaced).collect()))?;
-    Ok(if patch.get("overrides").is_some() { rule } else { Rule { overrides, ..rule } })
+    if patch.get("overrides").is_none() {
+        rule.overrides.clone_from(&old.overrides);
+    }
+    Ok(rule)
 }
 
 /// Another name in `rule` renames the one called `name`.

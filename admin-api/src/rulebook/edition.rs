@@ -6,7 +6,10 @@ use std::{
 
 use axum::body::Bytes;
 use parking_lot::Mutex;
-use penstock_engine::{key::KeyHash, policy::CompiledRule};
+use penstock_engine::{
+    key::KeyHash,
+    policy::{CompiledRule, Policy},
+};
 use penstock_protocol::{
     Fingerprint,
     api::Role,
@@ -24,11 +27,17 @@ pub struct Edition {
     positions: HashMap<String, usize>,
     /// The start of the file's JSON, up to the first rule.
     head: String,
-    /// Each rule's JSON, shared with the edition before if the rule is unchanged.
-    texts: Vec<Arc<str>>,
+    /// One for each rule, shared with the edition before if the rule is unchanged.
+    forms: Vec<Arc<Forms>>,
     by_group: Mutex<HashMap<String, Bytes>>,
     without_secrets: OnceLock<RuleFile>,
-    compiled: Mutex<HashMap<String, CompiledRule>>,
+    /// That of the group last asked for.
+    policy: Mutex<Option<(String, Arc<Policy>)>>,
+}
+
+struct Forms {
+    json: String,
+    compiled: OnceLock<CompiledRule>,
 }
 
 impl Edition {
@@ -37,9 +46,11 @@ impl Edition {
         file: RuleFile,
         before: Option<&Self>,
     ) -> serde_json::Result<Self> {
-        let text = |rule: &Rule| match before.and_then(|before| before.text_of(rule)) {
-            Some(text) => Ok(text.clone()),
-            None => serde_json::to_string(rule).map(Arc::from),
+        let before = before.filter(|before| before.file.settings == file.settings);
+        let forms = |rule: &Rule| match before.and_then(|before| before.forms_of(rule)) {
+            Some(forms) => Ok(forms.clone()),
+            None => serde_json::to_string(rule)
+                .map(|json| Arc::new(Forms { json, compiled: OnceLock::new() })),
         };
         let settings = if file.settings == Settings::default() {
             String::new()
@@ -50,22 +61,30 @@ impl Edition {
             revision,
             positions: file.rules.iter().map(|rule| rule.name.clone()).zip(0..).collect(),
             head: format!(r#"{{{settings}"rules":["#),
-            texts: file.rules.iter().map(text).collect::<Result<_, _>>()?,
+            forms: file.rules.iter().map(forms).collect::<Result<_, _>>()?,
             by_group: Mutex::default(),
             without_secrets: OnceLock::new(),
-            compiled: Mutex::default(),
+            policy: Mutex::default(),
             file,
         })
     }
 
     /// The limit that a key gets when no request is at hand. None: unlimited.
     /// The first call compiles the rule, which blocks.
-    pub fn quota_for(&self, rule: &Rule, key: Fingerprint, secret: Fingerprint) -> Option<Quota> {
-        let mut compiled = self.compiled.lock();
-        let compile = || CompiledRule::new(rule, &self.file.settings);
-        let rule = compiled.entry(rule.name.clone()).or_insert_with(compile);
+    pub fn quota_for(&self, rule: &str, key: Fingerprint, secret: Fingerprint) -> Option<Quota> {
+        let position = self.position(rule)?;
+        let compile = || CompiledRule::new(&self.file.rules[position], &self.file.settings);
+        let rule = self.forms[position].compiled.get_or_init(compile);
         let choice = rule.limit_for_key(KeyHash::unseal(key, secret), Some(secret));
         Some(rule.tier(choice)?.quota.clone())
+    }
+
+    /// Compiles the group's rules unless they were the last asked for, which blocks.
+    pub fn policy(&self, group: &str) -> Arc<Policy> {
+        let mut last = self.policy.lock();
+        last.take_if(|(own, _)| own != group);
+        let compile = || (group.to_owned(), Arc::new(Policy::compile(&self.file, group)));
+        last.get_or_insert_with(compile).1.clone()
     }
 
     /// None until rules are first saved.
@@ -104,8 +123,8 @@ impl Edition {
     /// The rules that one group applies. All its proxies share the one copy.
     pub fn json_for(&self, group: &str) -> Bytes {
         let write = || {
-            let own = self.file.rules.iter().zip(&self.texts).filter(|(r, _)| r.applies_to(group));
-            let texts: Vec<_> = own.map(|(_, text)| &**text).collect();
+            let own = self.file.rules.iter().zip(&self.forms).filter(|(r, _)| r.applies_to(group));
+            let texts: Vec<_> = own.map(|(_, forms)| &*forms.json).collect();
             Bytes::from([&self.head, &texts.join(","), "]}"].concat())
         };
         // All the groups that no rule names apply the same rules.
@@ -116,12 +135,9 @@ impl Edition {
 
     /// The rules that differ from those `before`, by name: their JSON, or None if they are gone.
     pub(super) fn changes_since<'a>(&'a self, before: &'a Self) -> Vec<(&'a str, Option<&'a str>)> {
-        let is_kept = |name: &str, text| {
-            before.position(name).is_some_and(|old| Arc::ptr_eq(&before.texts[old], text))
-        };
-        let present = self.names().zip(&self.texts).filter(|(name, text)| !is_kept(name, text));
+        let present = self.names().map(|name| (name, self.json_of(name)));
         let removed = before.names().filter(|name| self.position(name).is_none());
-        let written = present.map(|(name, text)| (name, Some(&**text)));
+        let written = present.filter(|(name, json)| *json != before.json_of(name));
         written.chain(removed.map(|name| (name, None))).collect()
     }
 
@@ -129,12 +145,16 @@ impl Edition {
         self.file.rules.iter().map(|rule| &*rule.name)
     }
 
-    fn text_of(&self, rule: &Rule) -> Option<&Arc<str>> {
+    fn json_of(&self, name: &str) -> Option<&str> {
+        Some(&self.forms[self.position(name)?].json)
+    }
+
+    fn forms_of(&self, rule: &Rule) -> Option<&Arc<Forms>> {
         let position = self.position(&rule.name).filter(|&own| self.file.rules[own] == *rule)?;
-        Some(&self.texts[position])
+        Some(&self.forms[position])
     }
 
     pub(super) fn json_bytes(&self) -> usize {
-        self.head.len() + self.texts.iter().map(|text| text.len() + 1).sum::<usize>() + 2
+        self.head.len() + self.forms.iter().map(|forms| forms.json.len() + 1).sum::<usize>() + 2
     }
 }

@@ -69,7 +69,7 @@ impl App {
         key: Fingerprint,
     ) -> Option<Quota> {
         let (edition, name) = (edition.clone(), rule.name.clone());
-        self.blocking(move |app| edition.quota_for(edition.rule(&name)?, key, app.db.secret)).await
+        self.blocking(move |app| edition.quota_for(&name, key, app.db.secret)).await
     }
 
     /// [`blocking`], with the app.

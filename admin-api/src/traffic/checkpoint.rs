@@ -126,8 +126,7 @@ impl Ledger {
     }
 
     pub fn restore(saved: Checkpoint, now_ms: u64) -> Self {
-        let mut ledger = Self::default();
-        ledger.started_ms = now_ms;
+        let mut ledger = Self { started_ms: now_ms, ..Self::default() };
         for SavedTotals { group, rule, last_ms, counters } in saved.totals {
             let group = ledger.groups.entry(group).or_default();
             let account = Account { totals: counters, last_ms, ..Account::default() };

@@ -24,8 +24,11 @@ pub struct RecentKeys {
     stored_until_ms: u64,
     group: Option<String>,
     /// Each rule that may have keys in the range, with its sketches that are not yet stored.
-    rules: BTreeMap<Arc<str>, Vec<(Slot, Arc<[u8]>)>>,
+    rules: BTreeMap<Arc<str>, Vec<Unstored>>,
 }
+
+/// A packed sketch.
+type Unstored = (Slot, Arc<[u8]>);
 
 impl Ledger {
     pub fn recent_keys(&self, filter: &Filter, range_ms: u64, now_ms: u64) -> RecentKeys {
@@ -99,10 +102,10 @@ impl RecentKeys {
                     KeyOrder::Peak => peak(&entry),
                 };
                 ranked.push(((Reverse((weight, entry.requests)), rule, key), peak(&entry), entry));
-            }
-            if ranked.len() / 2 > limit {
-                ranked.select_nth_unstable_by_key(limit, |(rank, ..)| *rank);
-                ranked.truncate(limit);
+                if ranked.len() / 2 > limit {
+                    ranked.select_nth_unstable_by_key(limit, |(rank, ..)| *rank);
+                    ranked.truncate(limit);
+                }
             }
         }
         ranked.sort_unstable_by_key(|(rank, ..)| *rank);

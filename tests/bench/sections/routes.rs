@@ -88,6 +88,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     lines.retain(|line| line.len() > 1);
     report.note(format!(
         "Median milliseconds, with {PROXIES} simulated proxies that have traffic on every rule. \
+         Each call starts once they have confirmed the last edit. \
          Rule files are sent as YAML. A command's time includes starting it."
     ));
     report.table(&["", "50 rules", "4,990 rules", "100,000 overrides"], lines);
@@ -119,6 +120,8 @@ impl Trial {
     async fn time(&self, row: &str) -> Result<f64> {
         let mut times = Vec::new();
         for round in 1..=self.rounds {
+            // The proxies run in this process, which would be busy reading the last edit's rules.
+            self.server.wait_for_proxies(PROXIES).await;
             let row = row.replace("{n}", &round.to_string());
             times.push(match row.starts_with(char::is_uppercase) {
                 true => time_request(self.request(&row, round)?).await?,

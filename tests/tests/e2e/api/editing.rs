@@ -105,6 +105,19 @@ async fn bad_rules_give_line_and_field_and_change_nothing() {
 }
 
 #[tokio::test]
+async fn explain_follows_the_group_and_each_edit() {
+    let server = Server::start().await;
+    server.save_rules("rules: [{name: a, limit: 1/s, groups: edge}]").await;
+    let applies = async |group| {
+        let explained = post(&server, "/explain", json!({"group": group})).await.success();
+        explained.json::<Value>()["rules"][0]["applies"] == true
+    };
+    assert_eq!([applies("edge").await, applies("inner").await], [true, false]);
+    patch(&server, "a", json!({"groups": "inner"})).await.success();
+    assert_eq!([applies("inner").await, applies("edge").await], [true, false]);
+}
+
+#[tokio::test]
 async fn a_dry_run_names_the_counts_that_would_restart() {
     let server = Server::start().await;
     server.save_rules(TWO).await;
