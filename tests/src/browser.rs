@@ -83,8 +83,9 @@ impl Browser {
         self.until(&format!("{words:?} to go"), async || !self.text().await.contains(words)).await;
     }
 
+    /// Counted in the page: an element that the driver has found stays in memory, with its screen.
     pub async fn count(&self, selector: &str) -> usize {
-        self.driver.find_all(By::Css(selector)).await.expect("a selector").len()
+        self.run(&format!("return document.querySelectorAll({}).length", json!(selector))).await
     }
 
     pub async fn sees_element(&self, selector: &str) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use penstock_protocol::{
     api::{Failure, Saved},
-    rules::Diff,
+    rules::{Diff, Mode},
 };
 
 use super::{
@@ -103,10 +103,11 @@ pub fn changes(diff: &Diff) -> AnyView {
     for (name, fields) in settings.into_iter().chain(rules) {
         lines.push(format!("  {name}"));
         for change in fields {
+            // A diff leaves defaults out, but this one is what the reader most needs to see.
+            let default = (change.field == "mode").then(|| Mode::default().to_string());
             for (sign, value) in [('-', &change.before), ('+', &change.after)] {
-                lines.extend(
-                    value.iter().map(|value| format!("{sign}   {}: {value}", change.field)),
-                );
+                let value = value.as_ref().or(default.as_ref());
+                lines.extend(value.map(|value| format!("{sign}   {}: {value}", change.field)));
             }
         }
     }

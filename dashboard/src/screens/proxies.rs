@@ -23,21 +23,7 @@ penstock filter --out penstock.wasm
 penstock envoy-config --server 127.0.0.1:8070 --upstream 127.0.0.1:8080 > envoy.yaml
 PENSTOCK_PROXY_TOKEN=… envoy -c envoy.yaml";
 
-/// A test holds this equal to what `penstock envoy-config` writes, and runs it.
-const EXISTING_ENVOY: &str = r#"- name: penstock
-  typed_config:
-    "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
-    config:
-      name: penstock
-      failure_policy: FAIL_RELOAD
-      vm_config:
-        vm_id: penstock
-        runtime: envoy.wasm.runtime.v8
-        code: {local: {filename: penstock.wasm}}
-        environment_variables: {host_env_keys: [PENSTOCK_PROXY_TOKEN]}
-      configuration:
-        "@type": type.googleapis.com/google.protobuf.StringValue
-        value: "admin: {cluster: penstock}""#;
+const EXISTING_ENVOY: &str = include_str!("../../../envoy/snippet.yaml");
 
 pub fn screen() -> AnyView {
     let proxies: Polled<Vec<Proxy>> = poll(Pace::Always, || api::get("/proxies"));
@@ -70,10 +56,8 @@ fn steps() -> AnyView {
     };
     let new = "Give the addresses of this server and of your service. Start Envoy with the proxy token \
                that `penstock serve` made or was given.";
-    let existing = "Write `penstock.wasm` and set the token as above. Put this before the router in \
-                    `http_filters`, and add a cluster named `penstock` that leads to this server. Set \
-                    `use_remote_address: true`, or clients can choose their own address. For Istio and \
-                    Envoy Gateway, see `penstock envoy-config --help`.";
+    let existing = "Write `penstock.wasm` and set the token as above, and give the cluster this \
+                    server's address. For Istio and Envoy Gateway, see `penstock envoy-config --help`.";
     let ways = [
         snippet("Start a new Envoy", new, NEW_ENVOY),
         snippet("Or add it to yours", existing, EXISTING_ENVOY),

@@ -160,6 +160,9 @@ fn row(rule: &Rule, activity: Option<&RuleActivity>, loaded: bool) -> Vec<AnyVie
         rule_link(name),
         when(rule.effective_scope() == Scope::Fleet, || badge("grey", "Fleet")),
         when(rule.adaptive.is_some(), || badge("teal", "Adaptive")),
+        when(!rule.groups.is_empty(), || {
+            badge("grey", &format!("Only {}", rule.groups.join(", ")))
+        }),
     ];
     let counts = activity.map(|activity| activity.counts).unwrap_or_default();
     let last_match = match activity {

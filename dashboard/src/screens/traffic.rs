@@ -58,7 +58,8 @@ fn figures(series: Option<&Series<Counts>>) -> AnyView {
         }
     };
     let denied = |counts: &Counts| percent(share(counts.denied, traffic::requests(counts)));
-    let share_now = latest.map_or("–".to_owned(), |(counts, _)| denied(&counts));
+    let busy = latest.filter(|(counts, _)| traffic::requests(counts) > 0);
+    let share_now = busy.map_or("–".to_owned(), |(counts, _)| denied(&counts));
     div(
         "stats",
         [

@@ -71,7 +71,9 @@ pub fn top(order: &str, limit: usize) -> Call {
 }
 
 fn client_link(key: &Key) -> AnyView {
-    let route = app().route.read().to(Screen::Clients);
+    let route = app().route.get();
+    // On its own screen, the ranking keeps its filters.
+    let route = if route.screen == Screen::Clients { route } else { route.to(Screen::Clients) };
     let route = route.with("of", &key.rule).with("client", &key.fingerprint.to_string());
     link("", route.href(), [clipped("mono", &client_name(key))])
 }

@@ -81,7 +81,7 @@ fn missing() -> AnyView {
 fn header(rule: &Rule) -> AnyView {
     let words = div(
         "grow headline",
-        [para("sentence", &describe(rule)), para("muted wrap", &rule.description)],
+        [para("sentence", &describe(rule)), para("muted wrap lines", &rule.description)],
     );
     let editable = app().can_edit_rules.get();
     let open = if editable { button("Edit").icon(Icon::Edit) } else { button("View") };

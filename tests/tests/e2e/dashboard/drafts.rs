@@ -74,6 +74,15 @@ async fn no_draft_is_lost_without_asking() {
     browser.sees_element("[aria-label='Edit other']").await;
     assert!(!asks_before_closing(&browser).await);
 
+    // Text in another encoding is refused, where a guess would change it.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, b"rules: [{name: caf, description: caf\xe9, limit: 0}]").unwrap();
+    browser.click("Import / YAML").await;
+    browser.press_on("[type=file]", file.path().to_str().unwrap()).await;
+    browser.sees("It is not UTF-8").await;
+    browser.click("Cancel").await;
+    browser.sees_element("[aria-label='Edit other']").await;
+
     // The second click comes before the first has shown, and is the one that counts.
     let clicks = "const press = mode => document.querySelector(`td [value=${mode}]`).click();
         const call = fetch;

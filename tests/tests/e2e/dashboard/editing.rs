@@ -41,6 +41,7 @@ async fn a_rule_is_shadowed_tuned_enforced_fought_over_and_rolled_back() {
     browser.click("Apply this limit").await;
     browser.confirm("Save").await;
     browser.click("Enforce this limit").await;
+    browser.sees("+   mode: enforce").await;
     browser.confirm("Save").await;
     comes_to_answer(&envoy, ABUSER, 429).await;
     comes_to_answer(&envoy, "198.51.100.1", 200).await;

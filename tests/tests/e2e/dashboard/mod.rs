@@ -5,6 +5,7 @@ mod clients;
 mod drafts;
 mod editing;
 mod first_run;
+mod memory;
 mod proxies;
 
 use penstock_tests::*;

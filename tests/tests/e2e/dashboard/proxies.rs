@@ -1,27 +1,24 @@
 use std::{fs, process::Command};
 
-use penstock_engine::rules::parse_config;
 use penstock_protocol::{
     api::Session,
     sync::{self, Rejection, Report},
 };
 use penstock_tests::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 
-const FILTERS: &str =
-    "/static_resources/listeners/0/filter_chains/0/filters/0/typed_config/http_filters";
-const CONFIG: &str = "/typed_config/config/configuration/value";
-
 #[tokio::test]
-async fn the_snippets_are_what_envoy_config_writes_and_connect_an_envoy() {
+async fn the_snippet_is_what_envoy_config_writes_and_the_commands_connect_an_envoy() {
     let server = Server::start().await;
     let browser = signed_in(&server.url("/"), ADMIN_TOKEN).await;
     browser.click("Proxies").await;
     browser.sees("Waiting for the first report").await;
-    let snippets = "return [...document.querySelectorAll('pre')].map(pre => pre.innerText)";
-    let [commands, filter]: [String; 2] = browser.run(snippets).await;
+    let snippets = "return [...document.querySelectorAll('pre')]
+        .map(pre => [...pre.children].map(line => line.textContent + '\\n').join(''))";
+    let [commands, snippet]: [String; 2] = browser.run(snippets).await;
+    assert_eq!(snippet, output_of(penstock().args(["envoy-config", "--format", "snippet"])));
 
     let (folder, listener, admin) =
         (tempfile::tempdir().unwrap(), Port::reserve(), Port::reserve());
@@ -31,19 +28,7 @@ async fn the_snippets_are_what_envoy_config_writes_and_connect_an_envoy() {
     let ports =
         [format!("--listen={}", listener.address()), format!("--envoy-admin={}", admin.address())];
     let written = output_of(penstock().args(words(1).take_while(|word| *word != ">")).args(ports));
-
-    let mut bootstrap: Value = serde_saphyr::from_str(&written).unwrap();
-    let [pasted]: [Value; 1] = serde_saphyr::from_str(&filter).unwrap();
-    let mut filters = bootstrap.pointer_mut(FILTERS).unwrap().as_array_mut().unwrap().iter_mut();
-    let own = filters.find(|filter| filter["name"] == "penstock").unwrap();
-    let read = |mut filter: Value| {
-        let config = filter.pointer_mut(CONFIG).unwrap().take();
-        (filter, parse_config(config.as_str().unwrap()).unwrap())
-    };
-    assert!(read(own.clone()) == read(pasted.clone()), "{own:#}\n{pasted:#}");
-
-    *own = pasted;
-    fs::write(folder.path().join("envoy.yaml"), bootstrap.to_string()).unwrap();
+    fs::write(folder.path().join("envoy.yaml"), written).unwrap();
     let _envoy = Process::spawn(
         Command::new(envoy_program())
             .args(words(2).skip(1))
