@@ -30,6 +30,8 @@ pub struct State {
 struct Inputs {
     answers: Vec<(&'static str, String)>,
     busy: bool,
+    /// What the way out is called, where "Cancel" would mislead.
+    dismiss: Option<&'static str>,
     error: Option<String>,
 }
 
@@ -41,19 +43,16 @@ impl Dialog {
     }
 }
 
-/// A yes or no about something that cannot be taken back.
-pub fn ask(
-    title: &str,
-    detail: String,
-    confirm: &'static str,
-    act: impl Fn() + Send + Sync + 'static,
-) {
+/// Asks before work is thrown away.
+pub fn ask_to_discard(title: &str, detail: String, act: impl Fn() + Send + Sync + 'static) {
     let act = Box::new(move || {
         close();
         act();
     });
     let body = Box::new(move || para("muted", &detail));
-    Dialog { title: title.to_owned(), body, confirm, dangerous: true, act }.open(Vec::new());
+    Dialog { title: title.to_owned(), body, confirm: "Discard", dangerous: true, act }
+        .open(Vec::new());
+    app().dialog.inputs.write().dismiss = Some("Keep it");
 }
 
 /// Holds the page still until the call is answered. If the user leaves first, the answer is dropped.
@@ -146,7 +145,10 @@ fn content() -> AnyView {
         heading(&dialog.title),
         (dialog.body)(),
         announced("stack", error),
-        div("row end", [button("Cancel").on(close), confirm]),
+        div(
+            "row end",
+            [button(state.inputs.read().dismiss.unwrap_or("Cancel")).on(close), confirm],
+        ),
     ];
     form("stack", children, move || {
         state.inputs.update(|inputs| (inputs.busy, inputs.error) = (true, None));

@@ -73,7 +73,7 @@ pub fn before_losing(screen: &Screen, lose: impl Fn() + Send + Sync + 'static) {
         return lose();
     }
     let detail = format!("Your draft of {} has not been saved.", subject(screen));
-    dialog::ask("Discard your draft?", detail, "Discard", lose);
+    dialog::ask_to_discard("Discard your draft?", detail, lose);
 }
 
 /// Has the browser ask before the page is closed or reloaded with unsaved work on any screen.

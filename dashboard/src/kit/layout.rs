@@ -124,5 +124,5 @@ pub fn notice(level: Level, headline: &str, detail: &str, actions: Vec<AnyView>)
 
 /// Screen readers speak whatever appears in it.
 pub fn announced(class: Class, body: AnyView) -> AnyView {
-    view! { <div class=class role="status">{body}</div> }.into_any()
+    view! { <div class=class role="status" tabindex="-1">{body}</div> }.into_any()
 }

@@ -125,14 +125,23 @@ impl Form {
             problems
                 .push(Problem::new("response.headers", format!("`{name}` stands twice: keep one")));
         }
-        if document["limit"].is_null() {
-            problems.push(Problem::new("limit", "give a count and a period, such as `100/min`"));
+        let unfilled = self.unfilled_limits();
+        if !unfilled.is_empty() {
+            let advice = "give a count and a period, such as `100/min`";
+            problems.extend(unfilled.into_iter().map(|path| Problem::new(path, advice)));
             return (None, problems);
         }
         let unplaced = |problem| Problem { line: None, column: None, ..problem };
         let rule = parse_rule(&document.to_string());
         let rule = rule.map_err(|found| problems.extend(found.0.into_iter().map(unplaced)));
         (rule.ok(), problems)
+    }
+
+    /// The paths of the limits, the rule's own and its overrides', that are still empty.
+    pub fn unfilled_limits(&self) -> Vec<String> {
+        let own = self.get("limit").trim().is_empty().then(|| "limit".to_owned());
+        let rows = self.overrides.iter().enumerate().filter(|(_, row)| row.limit.trim().is_empty());
+        own.into_iter().chain(rows.map(|(index, _)| format!("overrides[{index}].limit"))).collect()
     }
 
     /// The rule as a rule file would hold it, not yet checked.

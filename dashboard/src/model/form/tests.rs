@@ -96,13 +96,14 @@ fn turning_adaptation_off_keeps_its_inputs_out_of_the_rule() {
 #[test]
 fn a_problem_is_found_at_the_input_that_caused_it() {
     type Spoil = fn(&mut Form);
-    let cases: [(&str, Spoil); 9] = [
+    let cases: [(&str, Spoil); 10] = [
         ("limit", |form| form.set("limit", "often".to_owned())),
         ("count.status", |form| form.set("count.status", "401, 99".to_owned())),
         ("match.paths", |form| form.when[0].values = "login".to_owned()),
         ("match.headers.x-any", |form| form.when[5].test.clear()),
         ("unless[1]", |form| form.unless[1].clear()),
         ("key[1]", |form| form.key[1].1.clear()),
+        ("overrides[2].limit", |form| form.overrides[2].limit.clear()),
         ("overrides[1].burst", |form| form.overrides[1].burst = "many".to_owned()),
         ("response.headers", |form| form.reply_headers[0].0.clear()),
         ("response.headers", |form| form.reply_headers.push(("x-help".into(), "other".into()))),

@@ -48,11 +48,10 @@ impl Editor {
         let checked = memo(move || check(&draft.read()));
         let problems = memo(move || {
             let draft = draft.read();
-            let premature = |problem: &Problem| {
-                let unfilled = matches!(&*problem.path, "name" | "limit")
-                    && draft.form.get(&problem.path).is_empty();
-                unfilled && draft.yaml.is_none() && !draft.submitted
-            };
+            let mut unfilled = draft.form.unfilled_limits();
+            unfilled.extend(draft.form.get("name").is_empty().then(|| "name".to_owned()));
+            let is_early = draft.yaml.is_none() && !draft.submitted;
+            let premature = |problem: &Problem| is_early && unfilled.contains(&problem.path);
             checked.read().problems.iter().filter(|problem| !premature(problem)).cloned().collect()
         });
         Self { draft, checked, problems }

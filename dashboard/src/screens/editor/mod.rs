@@ -160,7 +160,9 @@ fn save(editor: Editor) {
     editor.draft.write().submitted = true;
     let (draft, checked) = (editor.draft.read_untracked(), editor.checked.read_untracked());
     let Some(rule) = checked.rule.as_ref().filter(|_| checked.problems.is_empty()) else {
-        return browser::focus("[aria-invalid=true]");
+        // The first input at fault that is in view, or else the list of problems.
+        let first = "[aria-invalid=true]:not(details:not([open]) *), .aside [role=status]";
+        return browser::focus(first);
     };
     let Some(revision) = basis(&draft) else { return };
     // Without a revision the server refuses to replace a rule, which is what a new one needs.

@@ -42,7 +42,7 @@ pub fn note(editor: Editor) -> AnyView {
 
 fn override_row(editor: Editor, index: usize, row: &OverrideRow) -> AnyView {
     const KINDS: [(&str, &str); 3] =
-        [("key", "A key"), ("fingerprint", "A fingerprint"), ("match", "Requests")];
+        [("key", "Key"), ("fingerprint", "Fingerprint"), ("match", "Requests")];
     let path = format!("overrides[{index}]");
     let part = |name: &str, field: &str, value: &str, slot: fn(&mut OverrideRow) -> &mut String| {
         let write = move |text| editor.change(|form| *slot(&mut form.overrides[index]) = text);

@@ -39,6 +39,9 @@ async fn an_abusive_client_is_spotted_banned_and_unbanned_and_markup_stays_text(
 
     browser.click(&format!("Override {ABUSER}")).await;
     assert_eq!(browser.value("Its value").await, ABUSER);
+    assert_eq!(browser.count(".notice.red").await, 0);
+    browser.click("Review and save").await;
+    browser.sees_element("[aria-label='Limit for them'][aria-invalid=true]:focus").await;
     browser.fill("Limit for them", "0").await;
     browser.click("Review and save").await;
     browser.confirm("Save").await;

@@ -35,7 +35,7 @@ async fn no_draft_is_lost_without_asking() {
     browser.fill("Name", "typed").await;
     browser.click("Login guard").await;
     browser.sees("Discard your draft?").await;
-    browser.confirm("Cancel").await;
+    browser.confirm("Keep it").await;
     browser.go("#/rules").await;
     browser.click("Duplicate api").await;
     browser.click("Cancel").await;
