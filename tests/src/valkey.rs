@@ -61,9 +61,12 @@ impl Valkey {
         let args = ["--cluster-enabled", "yes"];
         let nodes = join_all((0..size).map(|_| Self::with(&args))).await;
         for (index, node) in nodes.iter().enumerate() {
-            let (first, last) = (16_384 * index / size, 16_384 * (index + 1) / size - 1);
+            // Redis 6.2 takes no ranges.
+            let slots = 16_384 * index / size..16_384 * (index + 1) / size;
+            let slots: Vec<_> = slots.map(|slot| slot.to_string()).collect();
+            let slots: Vec<_> = slots.iter().map(String::as_str).collect();
             node.run(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
-            node.run(&["CLUSTER", "ADDSLOTSRANGE", &first.to_string(), &last.to_string()]);
+            node.run(&[&["CLUSTER", "ADDSLOTS"], slots.as_slice()].concat());
             for other in &nodes[..index] {
                 node.run(&["CLUSTER", "MEET", "127.0.0.1", &other.port.to_string()]);
             }
