@@ -111,7 +111,7 @@ pub struct Take {
 #[serde(default)]
 pub struct LeaseAsk {
     pub want: u64,
-    /// The lease is at most what remains divided by this.
+    /// The lease is at most what remains divided by this. One smaller than the cost is not given.
     pub divisor: u64,
 }
 

@@ -217,7 +217,9 @@ impl<'a> Open<'a> {
                 if let Some(lease) = take.lease.filter(|_| answer.wait == 0) {
                     let used = meter.level(terms).saturating_add(take.cost);
                     let spare = quota.capacity.saturating_sub(used);
-                    answer.leased = lease.want.min(spare / lease.divisor.max(1));
+                    let leased = lease.want.min(spare / lease.divisor.max(1));
+                    // Too few for another such request would only be missed elsewhere.
+                    answer.leased = if leased < take.cost { 0 } else { leased };
                 }
                 let turn = terms.now.saturating_add(answer.wait);
                 answer.mark = meter.charge(terms, take.cost + answer.leased, turn, take.holder);

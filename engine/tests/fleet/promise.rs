@@ -75,6 +75,20 @@ fn a_client_at_four_fifths_of_its_limit_is_never_refused() {
 }
 
 #[test]
+fn leases_too_small_for_a_costly_request_do_not_refuse_it_early() {
+    for size in [1, 2, 5] {
+        for cost in [7, 16, 40, 80, 100, 200] {
+            let rule = format!("limit: 1000/hour, algorithm: fixed_window, cost: {cost}");
+            let mut fleet = Fleet::start(size, &rule);
+            fleet.offer(800 / cost, SECOND, Spread::Even);
+            assert_eq!(fleet.refused, 0, "{size} proxies, a cost of {cost}");
+            fleet.offer(2_000 / cost, 12 * SECOND, Spread::Even);
+            assert!(fleet.passed.len() <= 1_000 / cost, "{size} proxies, a cost of {cost}");
+        }
+    }
+}
+
+#[test]
 fn leases_left_on_every_proxy_still_leave_room_for_four_fifths_on_one() {
     for size in [2, 10, 100] {
         let mut fleet = Fleet::start(size, "limit: 5000/hour, algorithm: fixed_window");

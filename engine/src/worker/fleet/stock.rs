@@ -121,13 +121,18 @@ impl Stock {
         })
     }
 
+    /// The oldest tokens go first, from several leases if need be, or each would strand its last few.
     pub fn spend_lease(&mut self, cost: u64, now: Micros) -> Option<Answer> {
-        let lease =
-            self.leases.iter_mut().find(|lease| lease.until > now && lease.tokens >= cost)?;
-        lease.tokens -= cost;
+        let left = self.tokens(now).checked_sub(cost)?;
+        let mut owed = cost;
+        let last = self.leases.iter_mut().filter(|lease| lease.until > now).find_map(|lease| {
+            let spent = owed.min(lease.tokens);
+            (lease.tokens, owed) = (lease.tokens - spent, owed - spent);
+            (owed == 0).then_some(lease)
+        })?;
         Some(Answer {
-            mark: lease.mark,
-            remaining: self.remaining.saturating_add(self.tokens(now)),
+            mark: last.mark,
+            remaining: self.remaining.saturating_add(left),
             reset: self.reset_at.saturating_sub(now),
             ..Answer::default()
         })

@@ -107,6 +107,7 @@ local function take(bucket, terms, cost, max_delay, want, divisor, holder)
     if want > 0 and wait == 0 then
       local spare = sub(terms.capacity, meter.level(bucket, terms) + cost)
       leased = math.min(want, (exact.div(spare, divisor)))
+      leased = leased < cost and 0 or leased
     end
     local mark = meter.charge(bucket, terms, cost + leased, terms.now + wait, holder)
     return true, verdict, wait, mark, leased
