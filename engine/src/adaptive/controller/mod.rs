@@ -116,7 +116,8 @@ impl Step<'_> {
     }
 
     /// A rise of `room`, or more once the limit is well past the last known capacity, which must
-    /// then have grown. With no signal at all, the limit heads back to the rule's own.
+    /// then have grown, unless there is a queue. With no signal at all, the limit heads back to the
+    /// rule's own.
     pub fn rise(&self, room: f64) -> f64 {
         match self.tightest() {
             None => self.strides * BOLD_RISE,
@@ -162,6 +163,7 @@ impl Step<'_> {
         if reading.is_over() {
             return 0.1 * self.elapsed * to_aim / (lag * lag);
         }
+        // With no queue, 0.6 of the time up to the target is to spare, and at the aim none.
         // Past the aim it still creeps up: the upstream may be that slow with no queue at all.
         let spare = (0.6 * to_aim / QUEUE_AIM).max(0.1 * (reading.threshold - reading.value));
         // Smaller limits gain a little faster, which evens out the shares of several proxies.
