@@ -92,8 +92,10 @@ impl Checkpoint {
 impl Ledger {
     /// What has changed since the last call. If that one was not stored, ask for the `whole`.
     pub fn checkpoint(&mut self, whole: bool, now_ms: u64) -> Checkpoint {
-        // Keys must not pile up while the disk is full.
-        self.closed_keys.retain(|keys| keys.slot.start_ms + SHORTEST.keep_ms >= now_ms);
+        if whole {
+            // Keys must not pile up while the disk is full.
+            self.closed_keys.retain(|keys| keys.slot.start_ms + SHORTEST.keep_ms >= now_ms);
+        }
         self.close_keys(now_ms - now_ms % SHORTEST.step_ms);
         let mut checkpoint = Checkpoint {
             whole,
