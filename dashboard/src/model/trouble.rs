@@ -3,14 +3,11 @@
 use std::net::IpAddr;
 
 use penstock_protocol::{
-    api::{Activity, FleetHealth, KeyActivity},
+    api::{Activity, FleetHealth, RuleActivity, TopKeys},
     rules::{Mode, Rule},
 };
 
-use super::{
-    format::{counted, percent, share, some_of},
-    traffic::requests,
-};
+use super::format::{counted, percent, share, some_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trouble {
@@ -69,14 +66,14 @@ pub fn never_matched(rules: &[Rule], activity: &Activity, group: &str) -> Option
 }
 
 /// One private address that is nearly all of a rule's traffic is most likely a load balancer.
-pub fn untrusted_hop(keys: &[KeyActivity], activity: &Activity) -> Option<Trouble> {
+pub fn untrusted_hop(top: &TopKeys, activity: &Activity) -> Option<Trouble> {
     const ENOUGH_REQUESTS: u64 = 100;
     const NEARLY_ALL: f64 = 0.9;
-    keys.iter().filter(|client| client.requests >= ENOUGH_REQUESTS).find_map(|client| {
+    top.keys.iter().filter(|client| client.requests >= ENOUGH_REQUESTS).find_map(|client| {
         let label = &client.key.label;
         let address = label.split('/').next()?.parse().ok().filter(is_private)?;
         let rule = activity.rules.iter().find(|rule| rule.name == client.key.rule)?;
-        let part = share(client.requests, requests(&rule.counts));
+        let part = share(client.requests, matched_since(top.since_ms, rule, activity));
         (part >= NEARLY_ALL).then(|| Trouble {
             headline: format!(
                 "{} of the traffic of {} comes from the private address {address}",
@@ -87,6 +84,15 @@ pub fn untrusted_hop(keys: &[KeyActivity], activity: &Activity) -> Option<Troubl
                   its hop: set `xff_num_trusted_hops`, or run `penstock envoy-config --trusted-hops 1`.",
         })
     })
+}
+
+/// Clients' counts may cover less than the range, and never more than a day.
+fn matched_since(since_ms: u64, rule: &RuleActivity, activity: &Activity) -> u64 {
+    let within = |(steps, count): (u64, &u64)| {
+        let end_ms = activity.start_ms + steps * activity.step_ms;
+        *count as f64 * share(end_ms.saturating_sub(since_ms), activity.step_ms).min(1.0)
+    };
+    (1..).zip(&rule.matched).map(within).sum::<f64>() as u64
 }
 
 fn is_private(address: &IpAddr) -> bool {
@@ -102,25 +108,26 @@ fn is_private(address: &IpAddr) -> bool {
 #[cfg(test)]
 mod tests {
     use penstock_protocol::{
-        api::{Key, RuleActivity},
+        api::{Key, KeyActivity},
         rules::Limit,
-        sync::Counts,
     };
 
     use super::*;
 
-    fn activity(allowed: u64) -> Activity {
-        let counts = Counts { allowed, ..Counts::default() };
-        let rule = RuleActivity { name: "api".to_owned(), counts, ..RuleActivity::default() };
-        Activity { rules: vec![rule], ..Activity::default() }
+    /// 400 requests in each of four steps of 10 ms.
+    fn activity() -> Activity {
+        let (name, matched) = ("api".to_owned(), vec![400; 4]);
+        let rule = RuleActivity { name, matched, ..RuleActivity::default() };
+        Activity { start_ms: 0, step_ms: 10, rules: vec![rule] }
     }
 
     #[test]
     fn only_a_private_address_with_nearly_all_traffic_looks_like_a_load_balancer() {
+        // The clients' counts cover the last 1,000 requests.
         let suspected = |label: &str, requests| {
             let key = Key { rule: "api".to_owned(), label: label.to_owned(), ..Key::default() };
-            let client = KeyActivity { key, requests, ..KeyActivity::default() };
-            untrusted_hop(&[client], &activity(1_000)).is_some()
+            let keys = vec![KeyActivity { key, requests, ..KeyActivity::default() }];
+            untrusted_hop(&TopKeys { since_ms: 15, keys }, &activity()).is_some()
         };
         assert!(suspected("10.0.3.7", 950) && suspected("fd00:1::/64", 1_000));
         assert!(!suspected("10.0.3.7", 600));
@@ -136,7 +143,7 @@ mod tests {
             Rule { mode: Mode::Off, ..rule("off") },
             Rule { groups: vec!["inner".to_owned()], ..rule("inner") },
         ];
-        let trouble = never_matched(&rules, &activity(1), "edge").unwrap();
+        let trouble = never_matched(&rules, &activity(), "edge").unwrap();
         assert_eq!(trouble.headline, "typo has never matched a request");
     }
 }

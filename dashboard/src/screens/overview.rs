@@ -67,7 +67,7 @@ fn notices(activity: Polled<Activity>, heaviest: Polled<TopKeys>) -> AnyView {
         vec![button("See proxies").class("compact").to(app().href(Screen::Proxies))]
     });
     if let (Some(activity), Some(top)) = (&*activity.read(), &*heaviest.read())
-        && let Some(hop) = trouble::untrusted_hop(&top.keys, activity)
+        && let Some(hop) = trouble::untrusted_hop(top, activity)
     {
         notices.push(trouble_notice(Level::Warning, &hop, Vec::new()));
     }
