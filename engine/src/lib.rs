@@ -14,8 +14,6 @@
     )
 )]
 
-// Much that runs rarely is marked `#[cold]`, which keeps it from being inlined into a larger filter.
-
 pub mod adaptive;
 pub mod algorithm;
 pub mod explain;
@@ -32,7 +30,6 @@ pub mod testing;
 pub mod time;
 pub mod worker;
 
-mod compact;
 mod varint;
 
 /// For keys that a client cannot choose, or that are secretly hashed first.

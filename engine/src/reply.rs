@@ -175,7 +175,6 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
     })
 }
 
-#[inline(never)]
 fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) -> Vec<u8> {
     #[derive(Serialize)]
     struct Problem<'a> {
@@ -259,7 +258,6 @@ impl Field {
     }
 
     /// Byte by byte, because in wasm a copy is a call that costs more than these few bytes do.
-    #[inline(never)]
     fn text(&mut self, text: &str) -> &mut Self {
         self.0.extend(text.bytes());
         self

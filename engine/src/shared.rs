@@ -76,7 +76,6 @@ where
 }
 
 /// As [`update`], on plain bytes. `change` returns the new value, if any.
-#[cold]
 pub fn update_bytes<R>(
     shared: &impl SharedData,
     key: &Key,

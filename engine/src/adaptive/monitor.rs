@@ -73,7 +73,6 @@ impl Monitor {
     }
 
     /// Takes on an edit of the rule, and keeps its requests in flight.
-    #[cold]
     pub fn retune(&mut self, edited: Self) {
         (self.tuning, self.reads_orca) = (edited.tuning, edited.reads_orca);
         self.share = self.setting.limit(&self.tuning) / self.tuning.ceiling;
@@ -171,7 +170,6 @@ impl Monitor {
     }
 
     /// `wall` is the time since the Unix epoch.
-    #[cold]
     pub fn tick(&mut self, shared: &impl SharedData, now: Micros, wall: Micros) {
         if now < self.next_exchange {
             return;
@@ -214,14 +212,12 @@ impl Monitor {
     }
 
     /// Publishes a load that was pushed to the server for [`Self::source`].
-    #[cold]
     pub fn record_load(&self, shared: &impl SharedData, load: &Load, now: Micros) {
         shared::update(shared, &self.key, |governor: &mut Governor| {
             governor.record_load(load, now)
         });
     }
 
-    #[cold]
     pub fn status(&self, shared: &impl SharedData, now: Micros) -> AdaptiveStatus {
         shared::read::<Governor>(shared, &self.key).status(&self.tuning, now)
     }

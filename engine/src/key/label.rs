@@ -11,7 +11,6 @@ const LONGEST_LABEL: usize = 128;
 
 impl Key {
     /// Unless `in_full`, a value that may be secret shows only its last four characters.
-    #[inline(never)]
     pub fn label(&self, in_full: bool) -> String {
         if self.0.is_empty() {
             return "(all requests)".to_owned();

@@ -96,7 +96,6 @@ impl Key {
         Ok(combinations)
     }
 
-    #[inline(never)]
     pub fn typed(
         parts: &[KeyPart],
         settings: &Settings,

@@ -16,7 +16,7 @@ use ipnet::IpNet;
 
 use super::{Condition, Field, Test};
 use crate::{
-    Map, compact,
+    Map,
     request::{Path, Request},
 };
 
@@ -66,7 +66,6 @@ type Entries = Vec<(Shape, u64)>;
 
 impl Index {
     /// `number` is what to report the condition by. It must be higher than those before.
-    #[cold]
     pub fn add(&mut self, number: u32, condition: &Condition) {
         if self.first.len() <= FEW {
             self.first.push(number);
@@ -139,7 +138,7 @@ impl Shape {
                 // A value sent a thousand times must not list its conditions a thousand times.
                 let mut values = field.values(request);
                 if values.len() > 1 {
-                    compact::sort_by(&mut values, Ord::cmp);
+                    values.sort_unstable();
                 }
                 values.dedup();
                 values.iter().for_each(|value| look_up(self.token(value)));

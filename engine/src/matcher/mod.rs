@@ -11,10 +11,7 @@ use penstock_protocol::rules::{Match, ValuePattern};
 
 pub use self::index::Index;
 use self::{paths::Paths, regexes::Regexes};
-use crate::{
-    compact,
-    request::{Request, Values, normal_host},
-};
+use crate::request::{Request, Values, normal_host};
 
 /// How well a request fits. A rule takes a loose fit, so that no spelling escapes it. An exemption
 /// takes only an exact one, so that no spelling earns it.
@@ -67,7 +64,6 @@ pub enum Field {
 }
 
 impl Condition {
-    #[cold]
     pub fn new(spec: &Match) -> Self {
         let mut tests = Vec::new();
         if !spec.methods.is_empty() {
@@ -195,10 +191,9 @@ fn fields(spec: &Match) -> impl Iterator<Item = (Field, &[ValuePattern])> {
 pub struct Texts(Box<[Box<[u8]>]>);
 
 impl Texts {
-    #[cold]
     fn new(texts: Vec<Vec<u8>>) -> Self {
         let mut texts: Box<[Box<[u8]>]> = texts.into_iter().map(Vec::into_boxed_slice).collect();
-        compact::sort_by(&mut texts, Ord::cmp);
+        texts.sort_unstable();
         Self(texts)
     }
 
@@ -222,7 +217,7 @@ pub struct Ranges(Box<[IpNet]>);
 impl Ranges {
     fn new(networks: &[IpNet]) -> Self {
         let mut networks: Vec<IpNet> = networks.iter().map(IpNet::trunc).collect();
-        compact::sort_by(&mut networks, Ord::cmp);
+        networks.sort_unstable();
         networks.dedup_by(|inner, outer| outer.contains(&*inner));
         Self(networks.into())
     }

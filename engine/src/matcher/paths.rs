@@ -14,7 +14,6 @@ pub struct Paths {
 }
 
 impl Paths {
-    #[cold]
     pub fn new(patterns: &[String]) -> Self {
         let (mut literals, mut globs, mut as_written) = (Vec::new(), Vec::new(), Vec::new());
         for pattern in patterns {

@@ -45,7 +45,6 @@ pub struct Loader {
 }
 
 /// `json` has been read as a rule file. None unless its rules stand in a list called `rules`.
-#[cold]
 pub fn cut(json: &str) -> Option<Vec<u8>> {
     /// Of a file or of a rule.
     #[derive(Default, Deserialize)]
@@ -96,7 +95,6 @@ impl Loader {
     }
 
     /// Returns whether there is more to do. `earlier` holds the rules that need no compiling.
-    #[cold]
     pub fn step(&mut self, group: &str, earlier: &Compiled) -> Result<bool, String> {
         let pieces = std::mem::take(&mut self.pieces);
         let (mut rest, mut work) = (pieces.get(self.read..).unwrap_or_default(), 0);
@@ -111,7 +109,6 @@ impl Loader {
     }
 
     /// Also returns what the next loader need not compile.
-    #[cold]
     pub fn finish(mut self) -> (Policy, Compiled) {
         self.finish_rule();
         (Policy::new(self.settings, self.compiled.values().cloned().collect()), self.compiled)

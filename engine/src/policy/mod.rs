@@ -20,7 +20,6 @@ pub use self::{
     tier::{Tier, quota_of},
 };
 use crate::{
-    compact,
     key::{Key, KeyHash, NoKey},
     matcher::Index,
     request::{Request, Source},
@@ -57,11 +56,9 @@ impl Policy {
         Self::new(file.settings.clone(), rules.collect())
     }
 
-    #[cold]
     fn new(settings: Settings, mut rules: Vec<Arc<CompiledRule>>) -> Self {
-        compact::sort_by(&mut rules, |a, b| {
-            (a.key.is_empty(), &a.name).cmp(&(b.key.is_empty(), &b.name))
-        });
+        rules
+            .sort_unstable_by(|a, b| (a.key.is_empty(), &a.name).cmp(&(b.key.is_empty(), &b.name)));
         let mut index = Index::default();
         (0..).zip(&rules).for_each(|(position, rule)| index.add(position, &rule.when));
         let reads_headers = rules.iter().any(|rule| rule.reads_headers());

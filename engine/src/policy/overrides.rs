@@ -55,7 +55,6 @@ impl Limits {
         limits
     }
 
-    #[cold]
     pub fn add(&mut self, rule: &Rule, settings: &Settings, more: &[Override]) {
         for entry in more {
             let tier = self.tier(rule, entry.limit, entry.burst, entry.when.is_none());

@@ -49,7 +49,6 @@ impl CompiledRule {
         Self::with_limits(rule, Limits::new(rule, settings))
     }
 
-    #[cold]
     pub(super) fn with_limits(rule: &Rule, limits: Limits) -> Self {
         let (tiers, overrides) = limits.finish();
         Self {

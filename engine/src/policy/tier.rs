@@ -42,7 +42,6 @@ impl Tier {
 }
 
 /// One of a rule's limits as a quota. None: unlimited.
-#[cold]
 pub fn quota_of(rule: &Rule, limit: Limit, burst: Option<u64>) -> Option<Quota> {
     let algorithm = rule.effective_algorithm();
     let (count, period) = match limit {
@@ -86,7 +85,6 @@ fn counter(rule: &Rule) -> u64 {
     hash(&(&rule.name, &rule.key, rule.effective_algorithm(), is_fleet))
 }
 
-#[cold]
 fn hash(value: &impl serde::Serialize) -> u64 {
     SipHasher13::new().hash(&serde_json::to_vec(value).unwrap_or_default())
 }

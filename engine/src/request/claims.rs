@@ -46,7 +46,6 @@ fn find<'a>(object: &'a [u8], name: &[u8], values: &mut Values<'a>) {
     }
 }
 
-#[inline(never)]
 fn scalar(value: &[u8]) -> Option<Cow<'_, [u8]>> {
     match fields(value).next()? {
         (STRING, text) => Some(text.into()),
@@ -65,7 +64,6 @@ fn entries(map: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
         .filter_map(|(_, entry)| Some((field(entry, 1)?, field(entry, 2)?)))
 }
 
-#[inline(never)]
 fn field(message: &[u8], number: u64) -> Option<&[u8]> {
     fields(message).find(|(own, _)| *own == number).map(|(_, bytes)| bytes)
 }

@@ -75,7 +75,6 @@ fn is_plain(raw: &[u8]) -> bool {
 }
 
 /// `escaped_slash` is what `%2F` and `\` become.
-#[inline(never)]
 fn normalise(raw: &[u8], escaped_slash: u8) -> Vec<u8> {
     let mut decoded = Vec::with_capacity(raw.len() + 1);
     for segment in Path::segments(raw) {

@@ -16,7 +16,7 @@ use super::{
     passage::{BucketRef, Charge, Passage},
     respond::Read,
 };
-use crate::{adaptive::Monitor, compact, policy::Policy, reply::Cause, time::Micros};
+use crate::{adaptive::Monitor, policy::Policy, reply::Cause, time::Micros};
 
 /// The monitors of a policy's adaptive rules, by the rule's position. Revisions share a rule's
 /// monitor, so that requests in flight across an edit are still counted.
@@ -24,11 +24,10 @@ use crate::{adaptive::Monitor, compact, policy::Policy, reply::Cause, time::Micr
 pub struct Monitors(Vec<(usize, Rc<RefCell<Monitor>>)>);
 
 impl Monitors {
-    #[cold]
     pub fn new(policy: &Policy, group: &str, earlier: &Self) -> Self {
         let key_of = |monitor: &RefCell<Monitor>| monitor.try_borrow().ok().map(|kept| kept.key());
         let mut earlier: Vec<_> = earlier.0.iter().map(|(_, kept)| (key_of(kept), kept)).collect();
-        compact::sort_by(&mut earlier, |one, other| one.0.cmp(&other.0));
+        earlier.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         let monitors = policy.rules.iter().enumerate().filter_map(|(position, rule)| {
             let new = Monitor::new(&rule.name, group, *rule.adaptive.clone()?);
             let found = earlier.binary_search_by_key(&Some(new.key()), |(key, _)| *key);
@@ -129,7 +128,6 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     pub(super) fn adapt_on_tick(&mut self, now: Micros) {
         let wall = now.saturating_add_signed(self.control.wall.offset);
         for (position, mut monitor) in self.rules.monitors.all() {
@@ -145,7 +143,6 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     pub(super) fn publish_loads(&self, loads: &BTreeMap<String, Load>, now: Micros) {
         for (_, monitor) in self.rules.monitors.all() {
             if let Some(load) = monitor.source().and_then(|source| loads.get(source)) {
@@ -154,12 +151,11 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     pub(super) fn adaptive_statuses(&self, now: Micros) -> BTreeMap<String, AdaptiveStatus> {
         let statuses = self.rules.monitors.all().filter_map(|(position, monitor)| {
             let rule = self.rules.policy.rule(position)?;
             Some((rule.name.clone(), monitor.status(&self.host, now)))
         });
-        compact::collect(statuses)
+        statuses.collect()
     }
 }

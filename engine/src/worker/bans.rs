@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{compact, key::KeyHash, time::Micros};
+use crate::{key::KeyHash, time::Micros};
 
 /// A key, the rule that bans it, and until when; in order of key.
 #[derive(Default, Serialize, Deserialize)]
@@ -10,7 +10,7 @@ pub struct Bans(Vec<(KeyHash, String, Micros)>);
 
 impl Bans {
     pub fn new(mut bans: Vec<(KeyHash, String, Micros)>) -> Self {
-        compact::sort_by(&mut bans, |(a, ..), (b, ..)| a.cmp(b));
+        bans.sort_unstable_by_key(|(key, ..)| *key);
         Self(bans)
     }
 

@@ -13,7 +13,6 @@ use crate::{reply::Cause, table::Draft, time::Micros};
 
 impl<H: Host> Worker<H> {
     /// It may leave charges open, if a refusal that stopped it turns out not to be one after all.
-    #[inline(never)]
     pub(super) fn charge_together(&mut self, stream: StreamId, passage: &mut Passage, now: Micros) {
         let is_first_in_line = passage.slot_queue.is_some();
         let Passage { rules, charges, .. } = passage;

@@ -44,13 +44,11 @@ impl<H: Host> Worker<H> {
         self.namespace.key(kind, 0)
     }
 
-    #[cold]
     pub(super) fn change_control(&self, change: &mut dyn FnMut(&mut Control)) {
         shared::update(&self.host, &self.record(Kind::Control), change);
     }
 
     /// Takes up whatever has been published since the last look.
-    #[cold]
     pub(super) fn follow_control(&mut self, now: Micros) {
         if !self.has_started {
             self.start(now);
@@ -72,7 +70,6 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     pub(super) fn follow_wall_clock(&mut self, now: Micros) {
         let Some(offset) = self.read_wall_offset() else { return };
         let has_stepped = |control: &Control| control.wall.has_stepped_to(offset);
@@ -85,7 +82,6 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     fn start(&mut self, now: Micros) {
         self.has_started = true;
         let (boot, table_secret) = (self.host.random() as u64 | 1, self.host.random());

@@ -119,7 +119,6 @@ impl<H: Host> Worker<H> {
         Decision::Pass { note, is_followed }
     }
 
-    #[inline(never)]
     fn refuse(&mut self, passage: &mut Passage, now: Micros) -> Decision {
         self.leave_slot_queue(passage, now);
         passage.stage = Stage::Refused;

@@ -31,7 +31,6 @@ impl Loading {
 impl<H: Host> Worker<H> {
     /// Checks the rules, applies them, and leaves them for the other workers as the next edition.
     /// Returns how long those may take to compile them.
-    #[cold]
     pub(super) fn share_rules(&mut self, json: &str) -> Result<Micros, String> {
         let file = rules::parse(json).map_err(|problems| problems.to_string())?;
         let policy = Policy::compile(&file, &self.group);
@@ -45,7 +44,6 @@ impl<H: Host> Worker<H> {
 
     /// Works on the shared rules, if they are newer than those in force. An edition is finished
     /// before the next is begun, so that frequent edits cannot keep all of them out.
-    #[cold]
     pub(super) fn load_rules_a_step(&mut self) {
         // A filter without a link keeps to its own rules, whatever others in its group are sent.
         let is_behind = self.admin.is_some() && self.loading.edition != self.control.rules_edition;
@@ -70,7 +68,6 @@ impl<H: Host> Worker<H> {
     }
 
     /// For a worker's first request: the rules that others enforce must not pass it by.
-    #[cold]
     pub(super) fn load_rules_at_once(&mut self) {
         self.load_rules_a_step();
         while self.loading.is_under_way() {

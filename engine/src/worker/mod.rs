@@ -116,7 +116,6 @@ enum Wake {
 impl<H: Host> Worker<H> {
     /// Reads the filter's configuration. `token` is the value of [`TOKEN_VARIABLE`]. The caller then
     /// sets the tick to [`FAST_TICK`]. An error has a line for each problem.
-    #[cold]
     pub fn configure(host: H, bytes: &[u8], token: Option<String>) -> Result<Self, String> {
         // A protobuf Struct arrives in its binary form, where this byte comes before each value.
         let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\u{12}'));

@@ -105,7 +105,6 @@ pub struct KeptBucket {
 }
 
 impl InForce {
-    #[cold]
     pub fn new(policy: Policy, group: &str, earlier: &Monitors) -> Rc<Self> {
         let tallies = policy.rules.iter().map(|_| RefCell::default()).collect();
         Rc::new(Self { monitors: Monitors::new(&policy, group, earlier), policy, tallies })

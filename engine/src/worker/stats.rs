@@ -77,7 +77,6 @@ impl<H: Host> Worker<H> {
         self.stats.count_request(overall);
     }
 
-    #[cold]
     pub(super) fn flush_stats(&mut self, now: Micros) {
         let Stats { requests, quota, touched, .. } =
             std::mem::replace(&mut self.stats, Stats { flushed_at: now, ..Stats::default() });
@@ -110,7 +109,6 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     fn count_in_envoy(&mut self, subject: &str, mut counts: Counts) {
         for outcome in [Outcome::Allowed, Outcome::Delayed, Outcome::ShadowDenied, Outcome::Denied]
         {

@@ -3,7 +3,6 @@ use penstock_protocol::rules::{Adaptive, Controller, Limit, Period, Rule, Scope,
 use super::{Report, name};
 use crate::adaptive::Signal;
 
-#[cold]
 pub(super) fn check(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
     if rule.effective_scope() == Scope::Fleet {
         note!(report, "", "each proxy adapts alone: use `scope: proxy`, or remove `adaptive`");

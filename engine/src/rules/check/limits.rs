@@ -12,7 +12,6 @@ const MAX_DELAY: Span = Span::from_secs(5 * 60);
 const MILLISECOND: Span = Span::from_millis(1);
 const LEAP_YEAR: Span = Span::from_secs(366 * 86_400);
 
-#[cold]
 pub(super) fn check(report: &mut Report, rule: &Rule) {
     if rule.limit == Limit::Unlimited {
         note!(report, "limit", "`unlimited` is for overrides: to lift a rule, use `mode: off`");

@@ -34,7 +34,6 @@ fn compile(pattern: &str, size: usize) -> Result<Regex, regex_lite::Error> {
     RegexBuilder::new(pattern).size_limit(size).build()
 }
 
-#[cold]
 pub(super) fn check(report: &mut Report, when: &Match) {
     type Fix = fn(&str) -> Option<String>;
     let lists: [(&str, &[String], Fix); 4] = [

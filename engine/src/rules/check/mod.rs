@@ -31,7 +31,6 @@ const MAX_DESCRIPTION: usize = 4_096;
 const MAX_KEY_PARTS: usize = 8;
 
 /// The problems of a rule file, without lines. None means that a filter will accept it.
-#[cold]
 pub fn check(file: &RuleFile) -> Vec<Problem> {
     Report::on(|report| whole_file(report, file))
 }
@@ -41,7 +40,6 @@ pub fn check_rule(rule: &Rule) -> Vec<Problem> {
     Report::on(|report| one_rule(report, rule))
 }
 
-#[cold]
 pub fn check_config(config: &FilterConfig) -> Vec<Problem> {
     Report::on(|report| {
         name(report, &"group", &config.group);
@@ -114,7 +112,6 @@ impl Report {
         self.place_under(field, known);
     }
 
-    #[inline(never)]
     fn place_under(&mut self, field: &dyn Display, known: usize) {
         for Problem { path, .. } in self.problems.iter_mut().skip(known) {
             *path = format!("{field}{}{path}", if path.is_empty() { "" } else { "." });
@@ -161,7 +158,6 @@ fn whole_file(report: &mut Report, file: &RuleFile) {
     });
 }
 
-#[cold]
 fn one_rule(report: &mut Report, rule: &Rule) {
     name(report, &"name", &rule.name);
     if rule.description.len() > MAX_DESCRIPTION {

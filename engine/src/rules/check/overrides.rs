@@ -6,7 +6,6 @@ use penstock_protocol::rules::{KeyPart, Rule, Settings, quoted};
 use super::{MAX_KEY_PARTS, Report, limits, matching};
 use crate::key::{Key, KeyError, KeyHash};
 
-#[cold]
 pub(super) fn check(report: &mut Report, rule: &Rule) {
     // Keys' hashes and fingerprints are both random, so they can share a set.
     let by_client = rule.overrides.iter().filter(|one| one.when.is_none()).count();

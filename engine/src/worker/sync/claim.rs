@@ -42,7 +42,6 @@ impl<H: Host> Worker<H> {
         if is_due { self.check_claim(now) } else { self.link.has_claim }
     }
 
-    #[cold]
     pub(super) fn check_claim(&mut self, now: Micros) -> bool {
         let own = Claim {
             holder: self.id,

@@ -10,7 +10,6 @@ use penstock_protocol::sync::{Counts, QuotaHealth};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    compact,
     shared::{self, Kind},
     time::Micros,
     worker::{Host, Worker, sketch::HeavyKey},
@@ -36,7 +35,6 @@ pub struct Entry {
 pub type RuleKeys = Vec<(String, Vec<HeavyKey>)>;
 
 impl<H: Host> Worker<H> {
-    #[cold]
     pub(in crate::worker) fn post(&mut self, entry: &Entry, keys: &RuleKeys) {
         if *entry != Entry::default()
             && self.append(Kind::Ledger, entry, usize::MAX) > 2 * self.link.folded_size + SLACK
@@ -49,16 +47,12 @@ impl<H: Host> Worker<H> {
     }
 
     /// Returns the sum, with each rule's name once.
-    #[cold]
     pub(super) fn fold_ledger(&mut self) -> Entry {
         let key = self.record(Kind::Ledger);
         let (read, _) = self.host.get(&key).unwrap_or_default();
         let mut total = sum(entries(&read));
         if total.decisions.len() > MOST_NAMES {
-            let rules = self.rules.policy.rules.iter();
-            let in_force: BTreeMap<String, Counts> =
-                compact::collect(rules.map(|rule| (rule.name.clone(), Counts::default())));
-            total.decisions.retain(|(name, _)| in_force.contains_key(name));
+            total.decisions.retain(|(name, _)| self.rules.policy.find(name).is_some());
         }
         let folded = postcard::to_allocvec(&total).unwrap_or_default();
         // Adding up is slow, so it is done once. What was appended meanwhile is kept as it is.
@@ -71,7 +65,6 @@ impl<H: Host> Worker<H> {
     }
 
     /// Takes the keys that the workers have left since the last time.
-    #[cold]
     pub(super) fn take_keys(&self) -> RuleKeys {
         let take = |bytes: &[u8]| ((!bytes.is_empty()).then(Vec::new), bytes.to_vec());
         let bytes = shared::update_bytes(&self.host, &self.record(Kind::HeavyKeys), take)
@@ -96,7 +89,6 @@ fn entries<T: DeserializeOwned>(mut bytes: &[u8]) -> impl Iterator<Item = T> {
     })
 }
 
-#[cold]
 fn sum(entries: impl Iterator<Item = Entry>) -> Entry {
     let mut total = Entry::default();
     let mut decisions = BTreeMap::<String, Counts>::new();

@@ -62,7 +62,6 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     pub(super) fn on_sync_result(&mut self, result: CallResult, now: Micros) {
         let Some((sent, sent_at)) = self.link.in_flight.take() else { return };
         let reply = match result.message(Reply::from_json) {
@@ -92,7 +91,6 @@ impl<H: Host> Worker<H> {
         self.send_report(done);
     }
 
-    #[cold]
     fn send_report(&mut self, now: Micros) {
         if self.link.in_flight.is_some() || now < self.link.next_call {
             return;
@@ -110,7 +108,6 @@ impl<H: Host> Worker<H> {
         self.link.in_flight = Some((report.decisions, now));
     }
 
-    #[cold]
     fn note_sync_failure(&mut self, trouble: String, now: Micros) {
         let link = &mut self.link;
         let delay = (FIRST_RETRY << link.failures.min(10)).min(SLOWEST_RETRY);

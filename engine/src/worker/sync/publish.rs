@@ -26,7 +26,6 @@ const TAKE_UP: Micros = TICK * 5 / 2;
 
 impl<H: Host> Worker<H> {
     /// Returns how long the other workers need to take up the news, if there is any.
-    #[cold]
     pub(super) fn publish(&mut self, reply: Reply, sent_at: Micros, now: Micros) -> Option<Micros> {
         self.publish_loads(&reply.loads, now);
         // A server without rules, as after losing its data, takes none away.
@@ -72,7 +71,6 @@ impl<H: Host> Worker<H> {
         has_news.then(|| TAKE_UP + compile_time.unwrap_or(0))
     }
 
-    #[cold]
     fn publish_rules(
         &mut self,
         revision: Revision,
@@ -99,7 +97,6 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    #[cold]
     fn publish_bans(&self, listed: Vec<Ban>, secret: Fingerprint, now: Micros) {
         let bans = listed.into_iter().map(|Ban { target, remaining_ms }| {
             (

@@ -5,7 +5,6 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use penstock_protocol::sync::{KeyCounts, QuotaHealth, Report, TableUse};
 
 use crate::{
-    compact,
     key::KeyHash,
     time::{MILLISECOND, Micros, SECOND},
     worker::{Host, Worker, sketch::HeavyKey},
@@ -16,7 +15,6 @@ const SHORTEST_KEY_SPAN: Micros = 900 * MILLISECOND;
 const MOST_KEYS_PER_RULE: usize = 100;
 
 impl<H: Host> Worker<H> {
-    #[cold]
     pub(super) fn report(&mut self, now: Micros) -> Report {
         let total = self.fold_ledger();
         let mut sequence = 0;
@@ -40,7 +38,7 @@ impl<H: Host> Worker<H> {
             rejected: self.control.rejected.clone().filter(|_| self.link.has_refused_rules),
             seen: self.control.seen,
             requests: total.requests,
-            decisions: compact::collect(total.decisions.into_iter().filter(is_news)),
+            decisions: total.decisions.into_iter().filter(is_news).collect(),
             keys,
             keys_span_ms: keys_span / MILLISECOND,
             table: TableUse {
@@ -55,7 +53,6 @@ impl<H: Host> Worker<H> {
     }
 
     /// Within the server's budget, every rule's first key goes before any rule's second.
-    #[cold]
     fn heaviest_keys(&mut self, now: Micros) -> (BTreeMap<String, Vec<KeyCounts>>, Micros) {
         let mut reported = BTreeMap::<String, Vec<KeyCounts>>::new();
         let since = *self.link.keys_taken_at.get_or_insert(self.control.answered_at);
@@ -76,9 +73,7 @@ impl<H: Host> Worker<H> {
             }
         }
         let by_rank = |ranked: &mut [(usize, &String, &HeavyKey)]| {
-            compact::sort_by(ranked, |(a, _, left), (b, _, right)| {
-                (a, Reverse(left.weight())).cmp(&(b, Reverse(right.weight())))
-            })
+            ranked.sort_unstable_by_key(|(rank, _, key)| (*rank, Reverse(key.weight())))
         };
         let mut ranked = Vec::new();
         for (rule, keys) in &rules {
