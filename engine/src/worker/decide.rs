@@ -34,10 +34,15 @@ impl<H: Host> Worker<H> {
         if matches!(decision, Decision::Pause | Decision::Pass { is_followed: true, .. }) {
             self.passages.insert(stream, passage);
         } else {
-            passage.charges.clear();
-            self.spare_charges = passage.charges;
+            self.recycle(passage);
         }
         decision
+    }
+
+    /// Saves the next request an allocation.
+    pub(super) fn recycle(&mut self, mut passage: Passage) {
+        passage.charges.clear();
+        self.spare_charges = passage.charges;
     }
 
     /// Takes a paused request one step further, and queues its decision if that makes it.

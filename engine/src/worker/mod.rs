@@ -89,7 +89,7 @@ pub struct Worker<H> {
     refusals: Refusals,
 
     passages: Map<StreamId, Passage>,
-    /// Empty, and kept to save the next request an allocation.
+    /// Always empty.
     spare_charges: Vec<Charge>,
     turns: Turns,
     slot_queues: SlotQueues,

@@ -60,6 +60,8 @@ impl<H: Host> Worker<H> {
         let is_followed = passage.charges.iter().any(|charge| passage.is_unfinished(charge));
         if is_followed {
             self.passages.insert(stream, passage);
+        } else {
+            self.recycle(passage);
         }
         is_followed
     }

@@ -1,12 +1,15 @@
-//! What a client is told: the RateLimit headers, and refusals.
+//! What a client is told: where it stands, and why it is refused.
+
+mod headers;
 
 use penstock_protocol::{
     quota::{Answer, Quota, Verdict},
-    rules::{Algorithm, HeaderStyle},
+    rules::HeaderStyle,
 };
 use serde::Serialize;
 use smallvec::SmallVec;
 
+pub use self::headers::{Merge, quota_headers};
 use crate::{
     key::{MAX_VALUES, NoKey},
     policy::CompiledRule,
@@ -15,11 +18,6 @@ use crate::{
 };
 
 const PROBLEM_TYPES: &str = "https://iana.org/assignments/http-problem-types#";
-/// Keeps the headers of a request that matches very many rules within what proxies accept.
-const MOST_POLICIES: usize = 8;
-/// A structured field's integers have at most 15 digits.
-const LARGEST_FIELD_INTEGER: u64 = 999_999_999_999_999;
-
 const GRPC_INVALID_ARGUMENT: u32 = 3;
 const GRPC_RESOURCE_EXHAUSTED: u32 = 8;
 const GRPC_UNAVAILABLE: u32 = 14;
@@ -56,13 +54,6 @@ pub struct Standing<'a> {
     pub answer: Answer,
 }
 
-/// How a header joins those that the upstream sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Merge {
-    Add,
-    Replace,
-}
-
 impl Standing<'_> {
     /// Whole seconds until the request would pass, or be given a turn. None: never.
     fn retry_after(&self) -> Option<u64> {
@@ -73,53 +64,6 @@ impl Standing<'_> {
         match self.answer.verdict {
             Verdict::Granted => seconds(self.answer.reset),
             _ => self.retry_after().unwrap_or(0),
-        }
-    }
-}
-
-/// Lists the policies that apply, and says what is left of the one nearest to refusing.
-pub fn quota_headers(
-    style: HeaderStyle,
-    standings: &[Standing],
-    mut emit: impl FnMut(&'static str, &[u8], Merge),
-) {
-    let counted = || standings.iter().filter_map(|standing| Some((standing, standing.quota?)));
-    let nearest = counted()
-        .min_by_key(|(standing, _)| (standing.answer.remaining, u64::MAX - standing.reset()));
-    let Some((nearest, nearest_quota)) = nearest else { return };
-
-    if matches!(style, HeaderStyle::Ietf | HeaderStyle::Both) {
-        let mut field = Field::default();
-        field.policy(nearest.rule, nearest_quota);
-        let mut last = nearest.rule;
-        for (standing, quota) in counted().take(MOST_POLICIES) {
-            // A key with several values has a standing for each.
-            if !std::ptr::eq(standing.rule, nearest.rule) && !std::ptr::eq(standing.rule, last) {
-                field.text(", ").policy(standing.rule, quota);
-            }
-            last = standing.rule;
-        }
-        emit("ratelimit-policy", &field.0, Merge::Add);
-
-        field.0.clear();
-        field.name(nearest.rule).text(";r=").integer(nearest.answer.remaining);
-        if nearest_quota.algorithm != Algorithm::Concurrency
-            && nearest.answer.verdict != Verdict::Never
-        {
-            field.text(";t=").integer(nearest.reset());
-        }
-        emit("ratelimit", &field.0, Merge::Add);
-    }
-    if matches!(style, HeaderStyle::XRatelimit | HeaderStyle::Both) {
-        let reset =
-            if nearest_quota.algorithm == Algorithm::Concurrency { 0 } else { nearest.reset() };
-        for (name, number) in [
-            ("x-ratelimit-limit", nearest_quota.count),
-            ("x-ratelimit-remaining", nearest.answer.remaining),
-            ("x-ratelimit-reset", reset),
-        ] {
-            // Clients read these as one number, so they cannot stand beside the upstream's.
-            emit(name, itoa::Buffer::new().format(number).as_bytes(), Merge::Replace);
         }
     }
 }
@@ -139,8 +83,8 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
         stated => (stated.unwrap_or(429), GRPC_RESOURCE_EXHAUSTED),
     };
 
-    let mut own = SmallVec::<[(&str, Field); 6]>::new();
-    let mut push = |name, value: &[u8]| own.push((name, Field(value.into())));
+    let mut own = SmallVec::<[(&str, SmallVec<[u8; 48]>); 6]>::new();
+    let mut push = |name, value: &[u8]| own.push((name, SmallVec::from_slice(value)));
     if let Some(seconds) = worst.retry_after() {
         push("retry-after", itoa::Buffer::new().format(seconds).as_bytes());
     }
@@ -162,7 +106,7 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
     let own = own
         .iter()
         .filter(|(name, _)| !is_replaced(name))
-        .map(|(name, value)| (name.as_bytes(), value.0.as_slice()));
+        .map(|(name, value)| (name.as_bytes(), value.as_slice()));
     let theirs = custom.into_iter().flat_map(|custom| &custom.headers);
     let pairs: SmallVec<[_; 8]> =
         own.chain(theirs.map(|(name, value)| (name.as_bytes(), value.as_bytes()))).collect();
@@ -226,40 +170,4 @@ fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) 
 
 fn seconds(span: Micros) -> u64 {
     span.div_ceil(SECOND)
-}
-
-/// The text of a structured field.
-#[derive(Default)]
-struct Field(SmallVec<[u8; 96]>);
-
-impl Field {
-    fn policy(&mut self, rule: &CompiledRule, quota: &Quota) {
-        self.name(rule).text(";q=");
-        if quota.algorithm == Algorithm::Concurrency {
-            self.integer(quota.count).text(";qu=\"concurrent-requests\"");
-        } else if quota.period.is_multiple_of(SECOND) {
-            self.integer(quota.count).text(";w=").integer(seconds(quota.period).max(1));
-        } else {
-            // A window is whole seconds, so 10 per 100 ms is told as 100 per second.
-            let window = seconds(quota.period);
-            let count =
-                u128::from(quota.count) * u128::from(window * SECOND) / u128::from(quota.period);
-            self.integer(count.try_into().unwrap_or(u64::MAX)).text(";w=").integer(window);
-        }
-    }
-
-    /// Rule names hold nothing that needs escaping.
-    fn name(&mut self, rule: &CompiledRule) -> &mut Self {
-        self.text("\"").text(&rule.name).text("\"")
-    }
-
-    fn integer(&mut self, number: u64) -> &mut Self {
-        self.text(itoa::Buffer::new().format(number.min(LARGEST_FIELD_INTEGER)))
-    }
-
-    /// Byte by byte, because in wasm a copy is a call that costs more than these few bytes do.
-    fn text(&mut self, text: &str) -> &mut Self {
-        self.0.extend(text.bytes());
-        self
-    }
 }
