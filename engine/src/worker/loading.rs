@@ -67,7 +67,7 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    /// For a worker's first request: the rules that others enforce must not pass it by.
+    /// For a new worker's first request, or a reset, which rules still being compiled would miss.
     pub(super) fn load_rules_at_once(&mut self) {
         self.load_rules_a_step();
         while self.loading.is_under_way() {

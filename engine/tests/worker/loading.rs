@@ -18,7 +18,7 @@ const OVERRIDES: u32 = 6_000;
 const BLOCK: &str = "{name: block, limit: 0, match: {paths: /blocked}}";
 
 /// Client `n` may send `1 + n % 3` an hour, whether a key or a match says so. Others may send 9.
-fn large() -> String {
+pub fn large() -> String {
     let entry = |client: u32| {
         let by = match client % 2 {
             0 => format!("key: c{client}"),

@@ -176,3 +176,15 @@ fn without_a_token_the_filter_loads_and_applies_its_own_rules() {
     let mut worker = Worker::configure(host, config, None).unwrap();
     assert!(matches!(worker.on_request(1, &get("/")), Decision::Refuse(_)));
 }
+
+#[test]
+fn a_new_configuration_that_is_still_compiling_loses_no_reset() {
+    let (mut world, old) = managed(&format!("{RULE}, {}", crate::loading::large()));
+    let client = get("/").with("k", SECRET);
+    assert_eq!(world.count_passed(&old, &client, 4), 3);
+    world.retire(&old.lanes);
+    let new = world.configure(&old, "admin: {cluster: penstock} # changed");
+    world.server.resets.push(target(&world));
+    world.advance(SETTLE);
+    assert_eq!(world.count_passed(&new, &client, 4), 3);
+}

@@ -79,6 +79,7 @@ impl<H: Host> Worker<H> {
             return;
         }
         self.follow_control(now);
+        self.load_rules_at_once();
         if self.control.seen.run == Some(reply.run) {
             self.link.acknowledged.extend(sent);
         } else {
