@@ -178,7 +178,7 @@ fn distinct_values<'a>(part: &KeyPart, request: &'a Request) -> Values<'a> {
         KeyPart::Cookie(name) => request.cookie(name),
         KeyPart::Jwt(name) => request.claim(name),
         KeyPart::Peer => one(request.peer()),
-        KeyPart::Path => one(request.path().normal()),
+        KeyPart::Path => request.path().readings().map(Cow::from).collect(),
         KeyPart::Method => one(request.method()),
         KeyPart::Host => one(request.host()),
         KeyPart::Route => one(request.route()),

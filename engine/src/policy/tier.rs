@@ -17,6 +17,7 @@ use crate::{
 pub struct Tier {
     pub quota: Quota,
     /// The last window worked out, until when that holds, and the wall clock's offset then.
+    /// It has a lock only because the server shares compiled rules between threads.
     window: Mutex<(Frame, Micros, i64)>,
 }
 
@@ -35,8 +36,10 @@ impl Tier {
         })
     }
 
+    /// By rate, and then by burst.
     pub fn is_stricter_than(&self, other: &Self) -> bool {
-        let scaled = |a: &Quota, b: &Quota| u128::from(a.count) * u128::from(b.period.max(1));
+        let scaled =
+            |a: &Quota, b: &Quota| (u128::from(a.count) * u128::from(b.period.max(1)), a.capacity);
         scaled(&self.quota, &other.quota) < scaled(&other.quota, &self.quota)
     }
 }

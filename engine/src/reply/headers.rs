@@ -9,6 +9,7 @@ use super::{Standing, seconds};
 use crate::{policy::CompiledRule, time::SECOND};
 
 /// Keeps the headers of a request that matches very many rules within what proxies accept.
+/// The nearest rule is listed besides.
 const MOST_POLICIES: usize = 8;
 /// A structured field's integers have at most 15 digits.
 const LARGEST_FIELD_INTEGER: u64 = 999_999_999_999_999;

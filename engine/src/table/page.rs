@@ -1,9 +1,8 @@
 //! The bytes of one page, changed in place.
 //!
 //! A page is the time of its latest write and its length, then its slots, oldest first, then padding.
-//! A slot is its id (48 bits)
-//! with its payload's length (16), its expiry (56) with its rank (8), its rule's tag (16), and the
-//! payload. Numbers are little-endian.
+//! A slot is its id (48 bits) with its payload's length (16), its expiry (56) with its rank (8), its
+//! rule's tag (16), and the payload. Numbers are little-endian.
 
 use std::ops::Range;
 
@@ -181,7 +180,7 @@ impl Page {
     }
 }
 
-pub(super) fn length_of(page: &[u8]) -> usize {
+fn length_of(page: &[u8]) -> usize {
     page.first_chunk::<PAGE_HEAD>()
         .map_or(0, |[.., low, high]| u16::from_le_bytes([*low, *high]).into())
 }

@@ -38,19 +38,14 @@ impl<H: Host> Worker<H> {
                 self.charge_fleet_locally(bucket, charge, now);
                 is_refused |= charge.cause().is_some();
             }
-            let mut has_asked = false;
-            for (position, bucket, charge) in open_fleet_charges(rules, charges) {
-                if !is_refused {
-                    self.ask_service(bucket, charge, (stream, position), now);
-                    has_asked = true;
-                }
-            }
-            if has_asked {
-                return;
+            let mut unanswered = open_fleet_charges(rules, charges).peekable();
+            if !is_refused && unanswered.peek().is_some() {
+                return unanswered.for_each(|(position, bucket, charge)| {
+                    self.ask_service(bucket, charge, (stream, position), now)
+                });
             }
         }
 
-        let mut names_a_wait = false;
         for &mut (position, bucket, ref mut draft) in &mut drafts {
             // A refusal is stored too, as it may start a ban.
             let is_wanted = !is_refused || draft.answer().verdict != Verdict::Granted;
@@ -58,11 +53,14 @@ impl<H: Host> Worker<H> {
                 let answer = self.commit(bucket, Step::Take(self.take_step(bucket, charge)), draft);
                 self.accept(bucket, charge, Place::Table, answer, now);
                 is_refused |= charge.cause().is_some();
-                names_a_wait |= matches!(answer.verdict, Verdict::NotYet | Verdict::Banned)
-                    && !bucket.rule.holds_slots();
             }
         }
-        if needs_fleet && names_a_wait {
+        let names_a_wait = |charge: &Charge| {
+            let verdict = charge.cause().and(charge.answer).map(|answer| answer.verdict);
+            matches!(verdict, Some(Verdict::NotYet | Verdict::Banned))
+                && !rules.rule(charge).is_some_and(|rule| rule.holds_slots())
+        };
+        if needs_fleet && is_refused && charges.iter().any(names_a_wait) {
             for (position, bucket, charge) in open_fleet_charges(rules, charges) {
                 self.ask_for_wait(bucket, charge, (stream, position), now);
             }
@@ -123,7 +121,7 @@ impl<H: Host> Worker<H> {
             }
             if let Some(answer) = self.refusals.recall(bucket, charge.demand.cost, now, false) {
                 self.stats.quota.decided_locally += u64::from(bucket.rule.is_fleet);
-                (charge.state, charge.answer) = (State::Refused(Cause::Limit), Some(answer));
+                charge.refuse_with(Cause::Limit, answer);
             } else if !is_first_in_line && self.has_slot_queue(bucket) {
                 charge.refuse(Cause::Limit, Verdict::NotYet, 0);
             } else {

@@ -2,7 +2,7 @@
 
 use penstock_protocol::{
     Fingerprint,
-    sync::{Rejection, Revision, Seen},
+    sync::{Rejection, Seen},
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub struct Control {
 
     // From the server.
     pub secret: Option<Fingerprint>,
-    pub revision: Option<Revision>,
+
     pub rejected: Option<Rejection>,
     pub seen: Seen,
     pub proxies: u32,

@@ -16,7 +16,10 @@ impl<H: Host> Worker<H> {
         if !self.has_served {
             self.has_served = true;
             self.follow_control(self.host.now());
-            self.load_rules_at_once();
+            // The rules that other workers enforce must not pass a new one's first request by.
+            while self.is_loading() {
+                self.load_rules_a_step();
+            }
         }
         let policy = &self.rules.policy;
         let mut charges = std::mem::take(&mut self.spare_charges);
@@ -39,7 +42,6 @@ impl<H: Host> Worker<H> {
         decision
     }
 
-    /// Saves the next request an allocation.
     pub(super) fn recycle(&mut self, mut passage: Passage) {
         passage.charges.clear();
         self.spare_charges = passage.charges;

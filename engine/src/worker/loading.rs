@@ -1,5 +1,7 @@
 //! How the server's rules reach every worker of a proxy.
 
+use penstock_protocol::sync::Revision;
+
 use super::{Effect, FAST_TICK, Host, InForce, Worker};
 use crate::{
     policy::{
@@ -16,49 +18,55 @@ const STEP_TIME: Micros = 6 * FAST_TICK;
 
 #[derive(Default)]
 pub struct Loading {
+    /// The server's rules that this worker applies. None: its inline ones.
+    pub revision: Option<Revision>,
     /// The newest edition that this worker has begun on.
     edition: u64,
-    loader: Option<Loader>,
+    under_way: Option<(Revision, Loader)>,
     compiled: Compiled,
-}
-
-impl Loading {
-    pub fn is_under_way(&self) -> bool {
-        self.loader.is_some()
-    }
 }
 
 impl<H: Host> Worker<H> {
     /// Checks the rules, applies them, and leaves them for the other workers as the next edition.
     /// Returns how long those may take to compile them.
-    pub(super) fn share_rules(&mut self, json: &str) -> Result<Micros, String> {
+    pub(super) fn share_rules(
+        &mut self,
+        revision: &Revision,
+        json: &str,
+    ) -> Result<Micros, String> {
         let file = rules::parse(json).map_err(|problems| problems.to_string())?;
         let policy = Policy::compile(&file, &self.group);
         drop(file);
         let pieces = loader::cut(json).ok_or("they are not in the form that a server writes")?;
-        shared::update_bytes(&self.host, &self.record(Kind::Rules), |_| (Some(pieces.clone()), ()));
+        // The revision goes in the same record, so that no race can pair it with other rules.
+        let head = postcard::to_allocvec(revision).unwrap_or_default();
+        let write = |_: &[u8]| (Some([head.as_slice(), &pieces].concat()), ());
+        shared::update_bytes(&self.host, &self.record(Kind::Rules), write);
         self.loading = Loading { edition: self.control.rules_edition + 1, ..Loading::default() };
-        self.enforce(policy);
+        self.enforce(revision.clone(), policy);
         Ok(Loader::steps(&pieces) as u64 * STEP_TIME)
     }
 
-    /// Works on the shared rules, if they are newer than those in force. An edition is finished
-    /// before the next is begun, so that frequent edits cannot keep all of them out.
-    pub(super) fn load_rules_a_step(&mut self) {
+    /// Whether there are shared rules that this worker has yet to compile.
+    pub(super) fn is_loading(&self) -> bool {
         // A filter without a link keeps to its own rules, whatever others in its group are sent.
-        let is_behind = self.admin.is_some() && self.loading.edition != self.control.rules_edition;
-        if is_behind && self.loading.loader.is_none() {
-            self.loading.edition = self.control.rules_edition;
-            let pieces = self.host.get(&self.record(Kind::Rules));
-            self.loading.loader = pieces.map(|(pieces, _)| Loader::new(pieces));
-        }
-        let Some(mut loader) = self.loading.loader.take() else { return };
+        self.loading.under_way.is_some()
+            || (self.admin.is_some() && self.loading.edition != self.control.rules_edition)
+    }
+
+    /// An edition is finished before the next is begun, so that frequent edits cannot keep all of
+    /// them out.
+    pub(super) fn load_rules_a_step(&mut self) {
+        let under_way = self.loading.under_way.take();
+        let Some((revision, mut loader)) = under_way.or_else(|| self.begin_loading()) else {
+            return;
+        };
         match loader.step(&self.group, &self.loading.compiled) {
-            Ok(true) => self.loading.loader = Some(loader),
+            Ok(true) => self.loading.under_way = Some((revision, loader)),
             Ok(false) => {
                 let policy;
                 (policy, self.loading.compiled) = loader.finish();
-                self.enforce(policy);
+                self.enforce(revision, policy);
             }
             // Another build of the filter, overlapping with this one, has accepted them.
             Err(reason) => self
@@ -67,15 +75,19 @@ impl<H: Host> Worker<H> {
         }
     }
 
-    /// For a new worker's first request, or a reset, which rules still being compiled would miss.
-    pub(super) fn load_rules_at_once(&mut self) {
-        self.load_rules_a_step();
-        while self.loading.is_under_way() {
-            self.load_rules_a_step();
+    fn begin_loading(&mut self) -> Option<(Revision, Loader)> {
+        if !self.is_loading() {
+            return None;
         }
+        self.loading.edition = self.control.rules_edition;
+        let (mut record, _) = self.host.get(&self.record(Kind::Rules))?;
+        let (revision, pieces) = postcard::take_from_bytes(&record).ok()?;
+        record.drain(..record.len() - pieces.len());
+        Some((revision, Loader::new(record)))
     }
 
-    fn enforce(&mut self, policy: Policy) {
+    fn enforce(&mut self, revision: Revision, policy: Policy) {
+        self.loading.revision = Some(revision);
         self.rules = InForce::new(policy, &self.group, &self.rules.monitors);
         self.refusals.clear();
     }

@@ -89,7 +89,7 @@ pub struct Worker<H> {
     refusals: Refusals,
 
     passages: Map<StreamId, Passage>,
-    /// Always empty.
+    /// Empty, and kept to save the next request an allocation.
     spare_charges: Vec<Charge>,
     turns: Turns,
     slot_queues: SlotQueues,
@@ -248,7 +248,7 @@ impl<H: Host> Worker<H> {
 
     fn wanted_tick(&self, now: Micros) -> Micros {
         let is_turn_near = self.turns.next_due().is_some_and(|due| due < now + 2 * TICK);
-        let is_busy = is_turn_near || !self.slot_queues.is_empty() || self.loading.is_under_way();
+        let is_busy = is_turn_near || !self.slot_queues.is_empty() || self.is_loading();
         if is_busy { FAST_TICK } else { TICK }
     }
 

@@ -230,8 +230,11 @@ impl Charge {
     }
 
     pub fn refuse(&mut self, cause: Cause, verdict: Verdict, wait: Micros) {
-        self.state = State::Refused(cause);
-        self.answer = Some(Answer { verdict, wait, reset: wait, ..Answer::default() });
+        self.refuse_with(cause, Answer { verdict, wait, reset: wait, ..Answer::default() });
+    }
+
+    pub fn refuse_with(&mut self, cause: Cause, answer: Answer) {
+        (self.state, self.answer) = (State::Refused(cause), Some(answer));
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Refusals(HashMap<(u64, KeyHash), Remembered, FixedState>);
 
 struct Remembered {
     /// It holds for the same cost under the same limit only.
-    terms: (u64, u64, Micros),
+    terms: [u64; 4],
     verdict: Verdict,
     remaining: u64,
     /// When the bucket will have room.
@@ -100,6 +100,7 @@ impl Refusals {
     }
 }
 
-fn terms(bucket: BucketRef, cost: u64) -> (u64, u64, Micros) {
-    (cost, bucket.tier.quota.count, bucket.tier.quota.period)
+fn terms(bucket: BucketRef, cost: u64) -> [u64; 4] {
+    let quota = &bucket.tier.quota;
+    [cost, quota.count, quota.period, quota.capacity]
 }

@@ -49,9 +49,7 @@ impl<H: Host> Worker<H> {
         let mark = latest.answer.unwrap_or_default().mark;
         self.turns.join(stream, line, Turn { due: latest.due, mark });
         passage.stage = Stage::AwaitingTurn;
-        if self.wanted_tick(now) < self.tick {
-            self.ask_for_wake();
-        }
+        self.hasten_tick(now);
         true
     }
 
@@ -112,10 +110,15 @@ impl<H: Host> Worker<H> {
         for charge in passage.charges.iter_mut().filter(|charge| charge.cause().is_some()) {
             (charge.state, charge.was_delayed) = (State::Open, true);
         }
+        self.hasten_tick(now);
+        true
+    }
+
+    /// Only the root context can set the tick.
+    fn hasten_tick(&mut self, now: Micros) {
         if self.wanted_tick(now) < self.tick {
             self.ask_for_wake();
         }
-        true
     }
 
     pub(super) fn leave_slot_queue(&mut self, passage: &mut Passage, now: Micros) {

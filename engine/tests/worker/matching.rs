@@ -55,6 +55,31 @@ fn the_first_override_that_fits_sets_the_limit() {
 }
 
 #[test]
+fn no_spelling_escapes_a_lower_burst() {
+    let rule =
+        "{name: a, limit: 9/hour, overrides: {match: {paths: /search}, limit: 9/hour, burst: 2}}";
+    let (mut world, proxy) = standalone(rule);
+    assert_eq!(world.count_passed(&proxy, &get("/Search"), 9), 2);
+}
+
+#[test]
+fn no_spelling_gives_a_path_a_bucket_of_its_own() {
+    let (mut world, _) = standalone("{name: a, limit: 2/hour, key: path}");
+    let spellings = (0..5).map(|number| get(&format!("/r{number}%2Fx/../login")));
+    assert_eq!(spellings.filter(|probe| world.exchange(0, probe, "200").passed()).count(), 2);
+    assert!(!world.exchange(0, &get("/login"), "200").passed());
+}
+
+#[test]
+fn a_refusal_under_one_burst_is_not_recalled_under_another() {
+    let (mut world, _) = standalone(
+        "{name: a, limit: 1/min, burst: 1, overrides: {match: {paths: /bulk}, limit: 1/min, burst: 9}}",
+    );
+    let passes = ["/", "/", "/bulk"].map(|path| world.exchange(0, &get(path), "200").passed());
+    assert_eq!(passes, [true, false, true]);
+}
+
+#[test]
 fn overrides_share_a_counter_that_a_lower_limit_does_not_wash() {
     let (mut world, proxy) =
         standalone("{name: a, limit: 2/hour, overrides: {match: {paths: /bulk}, limit: 10/hour}}");

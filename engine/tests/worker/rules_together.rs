@@ -72,9 +72,12 @@ fn a_proxy_rules_refusal_names_the_longer_wait_of_an_empty_fleet_rule() {
         ("limit: 3/hour", "near", 30),
     ] {
         let (mut world, proxy) = managed(&format!("{NEAR}, {{name: far, scope: fleet, {far}}}"));
-        assert_eq!(world.count_passed(&proxy, &get("/"), 2), 2);
-        let fate = world.exchange(2, &get("/"), "200");
-        assert_eq!((fate.refusal().rule.as_str(), fate.retry_after()), (rule, Some(wait)), "{far}");
+        // One worker, so that the key is seen again and the second refusal is a remembered one.
+        let fates = [(); 4].map(|()| world.exchange(0, &get("/"), "200"));
+        for fate in &fates[2..] {
+            let told = (fate.refusal().rule.as_str(), fate.retry_after());
+            assert_eq!(told, (rule, Some(wait)), "{far}");
+        }
         world.jump(wait * SECOND);
         assert_eq!(world.count_passed(&proxy, &get("/"), 1), 1, "{far}");
     }

@@ -2,6 +2,7 @@ use std::rc::Rc;
 
 use penstock_engine::{
     key::hash_of,
+    shared::{Kind, Namespace, SharedData},
     testing::{Describe, Memory, TestHost, World, get},
     time::SECOND,
     worker::{Decision, Worker},
@@ -187,4 +188,18 @@ fn a_new_configuration_that_is_still_compiling_loses_no_reset() {
     world.server.resets.push(target(&world));
     world.advance(SETTLE);
     assert_eq!(world.count_passed(&new, &client, 4), 3);
+}
+
+#[test]
+fn a_worker_that_cannot_read_the_shared_rules_gets_them_from_the_server() {
+    let (mut world, old) = managed(RULE);
+    world.retire(&old.lanes);
+    let key = Namespace::new("default").key(Kind::Rules, 0);
+    let (mut record, version) = old.memory.get(&key).unwrap();
+    record.pop();
+    assert!(old.memory.compare_and_swap(&key, &record, Some(version)));
+
+    let new = world.configure(&old, "admin: {cluster: penstock} # another build");
+    world.advance(SETTLE);
+    assert_eq!(world.count_passed(&new, &get("/"), 8), 3);
 }

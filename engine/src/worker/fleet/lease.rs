@@ -131,8 +131,10 @@ impl<H: Host> Worker<H> {
         })?
     }
 
-    pub(super) fn has_stock(&self, bucket: BucketRef, now: Micros) -> bool {
-        self.table.read(&self.host, self.stock_address(bucket), now).entry().is_some()
+    pub(super) fn holds_lease(&mut self, bucket: BucketRef, cost: u64, now: Micros) -> bool {
+        let covers = |stock: &mut Stock, now| stock.clone().spend_lease(cost, now).is_some();
+        is_leased(bucket, cost)
+            && self.change_stock(bucket, IfAbsent::Skip, now, covers) == Some(true)
     }
 
     pub(super) fn restock(

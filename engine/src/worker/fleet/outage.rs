@@ -18,8 +18,7 @@ impl<H: Host> Worker<H> {
     pub(super) fn charge_in_outage(&mut self, bucket: BucketRef, charge: &mut Charge, now: Micros) {
         self.stats.quota.decided_by_outage += 1;
         if let Some(answer) = self.refusals.recall(bucket, charge.demand.cost, now, true) {
-            (charge.state, charge.answer) = (State::Refused(Cause::Limit), Some(answer));
-            return;
+            return charge.refuse_with(Cause::Limit, answer);
         }
         match bucket.rule.on_outage {
             OnOutage::Allow => charge.state = State::Closed,

@@ -1,12 +1,9 @@
-//! A request that a proxy rule refuses is told to wait for its fleet rules too, if they are empty.
+//! A request that is refused without a call is told to wait for its fleet rules too, if they are empty.
 //! Finding that out takes a call, which charges nothing.
 
 use penstock_protocol::quota::{Answer, Step, Verdict};
 
-use super::{
-    calls::{Pending, Waiter},
-    is_leased,
-};
+use super::calls::{Pending, Waiter};
 use crate::{
     time::{MILLISECOND, Micros},
     worker::{
@@ -16,7 +13,7 @@ use crate::{
 };
 
 /// A proxy rule may be there to shield the quota service from floods, so a worker asks only this
-/// often on average, and in bursts of 32. Past that, the wait is the proxy rule's.
+/// often on average, and in bursts of 32. Past that, the wait is the one that is known.
 const SPACING: Micros = 10 * MILLISECOND;
 const BURST: Micros = 32 * SPACING;
 
@@ -30,15 +27,14 @@ impl<H: Host> Worker<H> {
         now: Micros,
     ) {
         let (cost, spent_until) = (charge.demand.cost, self.fleet.peeked_until.max(now) + SPACING);
-        // The service knows neither when a slot will be free, nor what is left of a lease.
-        if spent_until > now + BURST
-            || bucket.rule.holds_slots()
-            || self.is_out_of_reach()
-            || (is_leased(bucket, cost) && self.has_stock(bucket, now))
-        {
+        if spent_until > now + BURST || self.is_out_of_reach() {
             return;
         }
         self.fleet.peeked_until = spent_until;
+        // The service knows neither when a slot will be free, nor what is left of a lease.
+        if bucket.rule.holds_slots() || self.holds_lease(bucket, cost, now) {
+            return;
+        }
         charge.state = State::Asked;
         let waiter = Waiter { stream, position, since: now, has_stock: false };
         self.enqueue(Pending {

@@ -79,7 +79,7 @@ impl<H: Host> Worker<H> {
             return;
         }
         self.follow_control(now);
-        self.load_rules_at_once();
+
         if self.control.seen.run == Some(reply.run) {
             self.link.acknowledged.extend(sent);
         } else {
@@ -93,7 +93,8 @@ impl<H: Host> Worker<H> {
     }
 
     fn send_report(&mut self, now: Micros) {
-        if self.link.in_flight.is_some() || now < self.link.next_call {
+        // The reply may name rules, as in a reset, that this worker has to have by then.
+        if self.link.in_flight.is_some() || now < self.link.next_call || self.is_loading() {
             return;
         }
         let report = self.report(now);

@@ -42,16 +42,11 @@ impl<H: Host> Worker<H> {
             reply.lookups.iter().map(|lookup| self.look_up(&rules, lookup, reply.secret, now));
         self.link.balances = balances.collect();
 
-        let compile_time = outcome.iter().flatten().map(|(_, time)| *time).next();
-        let has_rules = compile_time.is_some();
+        let has_rules = matches!(outcome, Some(Ok(_)));
         let is_first = self.control.secret != Some(reply.secret);
         self.change_control(&mut |control| {
-            match outcome.clone() {
-                Some(Ok((revision, _))) => {
-                    (control.revision, control.rejected) = (Some(revision), None)
-                }
-                Some(Err(rejection)) => control.rejected = Some(rejection),
-                None => {}
+            if let Some(outcome) = &outcome {
+                control.rejected = outcome.clone().err();
             }
             control.rules_edition += u64::from(has_rules);
             control.bans_edition += u64::from(has_bans);
@@ -68,22 +63,18 @@ impl<H: Host> Worker<H> {
         });
         self.follow_control(now);
         let has_news = is_first || has_rules || has_bans || !reply.resets.is_empty();
-        has_news.then(|| TAKE_UP + compile_time.unwrap_or(0))
+        has_news.then(|| TAKE_UP + outcome.and_then(Result::ok).unwrap_or(0))
     }
 
-    fn publish_rules(
-        &mut self,
-        revision: Revision,
-        json: &str,
-    ) -> Result<(Revision, Micros), Rejection> {
-        match self.share_rules(json) {
+    fn publish_rules(&mut self, revision: Revision, json: &str) -> Result<Micros, Rejection> {
+        match self.share_rules(&revision, json) {
             Ok(compile_time) => {
                 self.effects.push_back(Effect::Info(format!(
                     "applied revision {}: {} rule(s)",
                     revision.number,
                     self.rules.policy.rules.len()
                 )));
-                Ok((revision, compile_time))
+                Ok(compile_time)
             }
             Err(reason) => {
                 self.link.has_refused_rules = true;

@@ -34,7 +34,7 @@ impl<H: Host> Worker<H> {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             sequence,
             span_ms: now.saturating_sub(self.control.answered_at) / MILLISECOND,
-            revision: self.control.revision.clone(),
+            revision: self.loading.revision.clone(),
             rejected: self.control.rejected.clone().filter(|_| self.link.has_refused_rules),
             seen: self.control.seen,
             requests: total.requests,
@@ -72,18 +72,13 @@ impl<H: Host> Worker<H> {
                 key.refused += refused;
             }
         }
-        let by_rank = |ranked: &mut [(usize, &String, &HeavyKey)]| {
-            ranked.sort_unstable_by_key(|(rank, _, key)| (*rank, Reverse(key.weight())))
-        };
         let mut ranked = Vec::new();
         for (rule, keys) in &rules {
-            let mut own: Vec<_> = keys.values().map(|key| (0, rule, key)).collect();
-            by_rank(&mut own);
-            ranked.extend(
-                (0..MOST_KEYS_PER_RULE).zip(own).map(|(rank, (_, rule, key))| (rank, rule, key)),
-            );
+            let mut own: Vec<_> = keys.values().collect();
+            own.sort_unstable_by_key(|key| Reverse(key.weight()));
+            ranked.extend((0..MOST_KEYS_PER_RULE).zip(own).map(|(rank, key)| (rank, rule, key)));
         }
-        by_rank(&mut ranked);
+        ranked.sort_unstable_by_key(|(rank, _, key)| (*rank, Reverse(key.weight())));
         for (_, rule, key) in ranked.into_iter().take(self.control.key_budget as usize) {
             let HeavyKey { hash, label, requests, refused } = key.clone();
             reported.entry(rule.clone()).or_default().push(KeyCounts {
