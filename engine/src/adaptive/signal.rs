@@ -31,7 +31,6 @@ pub enum Signal {
 
 impl Signal {
     /// The thresholds that are set.
-    #[inline(never)]
     pub fn each_in(thresholds: &Thresholds) -> impl Iterator<Item = (Self, f64)> + use<> {
         let time = |span: Option<Span>| span.map(|span| seconds(span.as_micros()));
         let share = |percent: Option<Percent>| percent.map(|percent| percent.0 / 100.0);

@@ -85,7 +85,6 @@ fn root<'a>(document: &'a Document) -> Result<Node<'a>, Problem> {
     Err(document.locate(Problem::new("rules", message)))
 }
 
-#[inline(never)]
 fn count(mapping: Node, list: &str) -> usize {
     mapping.field(list).map_or(0, |list| list.items().count())
 }

@@ -90,7 +90,6 @@ fn targets(report: &mut Report, rule: &Rule, adaptive: &Adaptive) {
     }
 }
 
-#[inline(never)]
 fn threshold(report: &mut Report, field: &str, signal: Signal, value: f64) {
     if value.is_nan() || value <= 0.0 {
         note!(report, field, "must be above 0");

@@ -98,7 +98,6 @@ impl Report {
         self.problems.len() >= MAX_PROBLEMS
     }
 
-    #[inline(never)]
     fn note(&mut self, field: &dyn Display, message: fmt::Arguments) {
         if !self.is_full() {
             self.problems.push(Problem::new(field.to_string(), message.to_string()));
@@ -132,7 +131,6 @@ impl Report {
         }
     }
 
-    #[inline(never)]
     fn span_within(&mut self, field: &str, span: Option<Span>, [least, most]: [Span; 2]) {
         if span.is_some_and(|span| !(least..=most).contains(&span)) {
             note!(self, field, "must be from {least} to {most}");
@@ -189,7 +187,6 @@ fn one_rule(report: &mut Report, rule: &Rule) {
     }
 }
 
-#[inline(never)]
 fn name(report: &mut Report, field: &dyn Display, text: &str) {
     if let Err(message) = check_name(text) {
         note!(report, field, "{message}");
