@@ -27,7 +27,7 @@ impl Monitors {
     pub fn new(policy: &Policy, group: &str, earlier: &Self) -> Self {
         let key_of = |monitor: &RefCell<Monitor>| monitor.try_borrow().ok().map(|kept| kept.key());
         let mut earlier: Vec<_> = earlier.0.iter().map(|(_, kept)| (key_of(kept), kept)).collect();
-        earlier.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        earlier.sort_unstable_by_key(|(key, _)| *key);
         let monitors = policy.rules.iter().enumerate().filter_map(|(position, rule)| {
             let new = Monitor::new(&rule.name, group, *rule.adaptive.clone()?);
             let found = earlier.binary_search_by_key(&Some(new.key()), |(key, _)| *key);
