@@ -157,15 +157,11 @@ impl Stock {
     /// One ask for a lease is out at a time.
     pub fn ask(&mut self, quota: &Quota, proxies: u32, now: Micros) -> Option<LeaseAsk> {
         let is_overloaded = self.is_overloaded(quota, now);
-        let seen = self.demand[0].max(self.demand[1]);
-        let mut want = match is_overloaded {
-            true => seen,
-            false => self
-                .expected(quota, lease_life(quota), now)
-                .min(seen.saturating_mul(MOST_GROWTH))
-                .max(seen),
-        };
-        if is_overloaded && has_windows(quota) && now < self.reset_at {
+        let mut want = self.demand[0].max(self.demand[1]);
+        if !is_overloaded {
+            let expected = self.expected(quota, lease_life(quota), now);
+            want = expected.min(want.saturating_mul(MOST_GROWTH)).max(want);
+        } else if has_windows(quota) && now < self.reset_at {
             // What is unspent at a window's end is lost to the others, so only what will surely be
             // needed by then is taken.
             want = want.min(want.saturating_mul(self.reset_at - now) / lease_life(quota) / 2);

@@ -150,15 +150,14 @@ end
 ---@param expires number
 ---@return string
 local function encode(bucket, terms, expires)
-  local meter, before = terms.meter, bucket.unsettled_before
-  local algorithm, edition, now, banned_at =
-    terms.algorithm, bucket.edition, terms.now, bucket.banned_at
-  if before > 0 then
-    return pack(HEAD, algorithm, edition, now, expires, banned_at, -before)
-      .. pack("<d" .. meter.format, bucket.unsettled, meter.fields(bucket))
+  local meter, algorithm, now = terms.meter, terms.algorithm, terms.now
+  local edition, banned_at, unsettled = bucket.edition, bucket.banned_at, bucket.unsettled
+  if bucket.unsettled_before > 0 then
+    return pack(HEAD, algorithm, edition, now, expires, banned_at, -bucket.unsettled_before)
+      .. pack("<d" .. meter.format, unsettled, meter.fields(bucket))
   end
   local format = HEAD .. meter.format
-  return pack(format, algorithm, edition, now, expires, banned_at, bucket.unsettled, meter.fields(bucket))
+  return pack(format, algorithm, edition, now, expires, banned_at, unsettled, meter.fields(bucket))
 end
 
 ---Filled afresh for each ask. It starts with a token bucket's fields, as growing rebuilds a table.
@@ -175,6 +174,7 @@ local opened = {
   carry = 0,
 }
 
+---Applies one ask to a key's record.
 ---@param record string|false
 ---@param terms Terms
 ---@param now number
@@ -210,8 +210,9 @@ return function(record, terms, now, ask)
   end
 
   local remaining, reset, life = close(opened, terms)
+  local expires = terms.now + life
   if changed then
-    record = life > 0 and encode(opened, terms, terms.now + life)
+    record = life > 0 and encode(opened, terms, expires)
   end
-  return pack(ANSWER, verdict, wait, remaining, reset, mark, leased, round), record, terms.now + life
+  return pack(ANSWER, verdict, wait, remaining, reset, mark, leased, round), record, expires
 end
