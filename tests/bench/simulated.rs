@@ -74,6 +74,23 @@ pub async fn report_the_past(server: &Server, count: usize, rules: &[String], ti
     }
 }
 
+/// Fills the last day of heavy keys. The server files keys by its own clock, so they cannot be
+/// reported: the fullest ten seconds that it has stored are copied to every earlier slot.
+pub fn copy_keys_to_the_past(server: &Server) -> rusqlite::Result<usize> {
+    rusqlite::Connection::open(server.data().join("penstock.db"))?.execute(
+        "WITH RECURSIVE
+            levels(step, slots) AS (VALUES (10000, 30), (60000, 60), (600000, 36), (3600000, 24)),
+            ages(age) AS (VALUES (1) UNION ALL SELECT age + 1 FROM ages WHERE age < 60),
+            fullest(start) AS (SELECT start_ms FROM sketches WHERE step_ms = 10000
+                GROUP BY start_ms ORDER BY sum(length(keys)) DESC LIMIT 1)
+        INSERT OR IGNORE INTO sketches
+        SELECT step, (start / step - age) * step, rule, proxy_group, keys
+        FROM levels, ages, fullest, sketches
+        WHERE age <= slots AND step_ms = 10000 AND start_ms = start",
+        [],
+    )
+}
+
 async fn report_for_ever(
     index: usize,
     call: RequestBuilder,

@@ -16,7 +16,7 @@ use crate::{
     Options,
     report::{Report, Target},
     rules::Rules,
-    simulated::{SimulatedProxies, report_the_past},
+    simulated::{SimulatedProxies, copy_keys_to_the_past, report_the_past},
     stats::{figure, median, quantile},
     usage,
 };
@@ -45,6 +45,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let reports = (proxies.answered() - answered) as f64 / started.elapsed().as_secs_f64();
     ensure!(reports > 0.8 * PROXIES as f64, "only {reports:.0} reports a second were answered");
 
+    ensure!(copy_keys_to_the_past(&server)? > 50_000, "the keys have no past");
     let (mut lines, mut slowest_chart) = (Vec::new(), 0.0_f64);
     for chart in CHARTS {
         let mut line = vec![format!("`GET {}`", chart.trim_end_matches(['?', '&']))];
@@ -80,7 +81,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
         "1,000 simulated proxies in 4 groups, each with traffic on {RULES} rules and as many keys \
          as the server asks for: {reports} reports a second. Under that load, listing the proxies \
          takes {listing} ms and a scrape {scrape} ms, and all confirm an edit within {rollout} ms. \
-         Chart queries, over 30 days of counts but only this run's keys, in median (and slowest) \
+         Chart queries, over 30 days of counts and a day of keys, in median (and slowest) \
          milliseconds:"
     ));
     let header: Vec<_> = [""].into_iter().chain(RANGES.iter().map(|(name, _)| *name)).collect();
