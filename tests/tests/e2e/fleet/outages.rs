@@ -182,8 +182,9 @@ async fn replicas_share_one_count_and_need_no_admin_server() {
 
 #[tokio::test]
 async fn thousands_of_paused_requests_whose_clients_leave_cost_nothing() {
+    // Room for two rounds' charges: a refusal would be remembered, and the next round not pause.
     let rules = "
-        {name: rate, match: {paths: /}, limit: 100/24h, scope: fleet, on_outage: deny},
+        {name: rate, match: {paths: /}, limit: 1/24h, burst: 1000, scope: fleet, on_outage: deny},
         {name: slots, match: {paths: /}, algorithm: concurrency, limit: 10, scope: fleet, on_outage: deny},
     ";
     let patient = |envoy: penstock_tests::EnvoySetup| envoy.admin(json!({"quota_timeout": "10s"}));
@@ -210,9 +211,9 @@ async fn thousands_of_paused_requests_whose_clients_leave_cost_nothing() {
 
     let mut passed = 0;
     wait_until("every token and slot to be back", async || {
-        passed += send_many(10, 10, |_| envoy.get("/")).await.of(200);
-        passed >= 100
+        passed += send_many(200, 10, |_| envoy.get("/")).await.of(200);
+        passed >= 1_000
     })
     .await;
-    assert_eq!((passed, fleet.passed(3, "/", &[]).await), (100, 0));
+    assert_eq!((passed, fleet.passed(3, "/", &[]).await), (1_000, 0));
 }
