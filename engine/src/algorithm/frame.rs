@@ -44,13 +44,13 @@ impl Frame {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WallClock {
     pub offset: i64,
-    /// When it last stepped, and the offset before that.
-    step: Option<(Micros, i64)>,
+    /// When it last stepped, and the offset before each step, newest first.
+    steps: [Option<(Micros, i64)>; 8],
 }
 
 impl WallClock {
     pub fn new(offset: i64) -> Self {
-        Self { offset, step: None }
+        Self { offset, ..Self::default() }
     }
 
     /// Two clocks are never read at the same instant, so a small difference is no step. Following it
@@ -60,7 +60,12 @@ impl WallClock {
     }
 
     pub fn step_to(&mut self, offset: i64, now: Micros) {
-        *self = Self { offset, step: Some((now, self.offset)) };
+        // The two oldest become one, under which windows end as early as under either.
+        if let [.., Some((_, kept)), Some((_, dropped))] = &mut self.steps {
+            *kept = *dropped.max(kept);
+        }
+        self.steps.rotate_right(1);
+        self.steps[0] = Some((now, std::mem::replace(&mut self.offset, offset)));
     }
 
     /// Also gives the time until which the same window is the answer.
@@ -69,8 +74,9 @@ impl WallClock {
     /// of a window by the new clock, it joins the next one: alone it would be a whole extra quota.
     pub fn frame(&self, quota: &Quota, now: Micros) -> (Frame, Micros) {
         let mut frame = Frame::new(quota, now, self.offset);
-        let old_end = self.step.map(|(at, offset)| Frame::new(quota, at, offset).end);
-        match old_end.filter(|end| *end < frame.end && frame.end - end < frame.length / 2) {
+        let steps = self.steps.iter().flatten();
+        let old_ends = steps.map(|&(at, offset)| Frame::new(quota, at, offset).end);
+        match old_ends.filter(|end| *end < frame.end && frame.end - end < frame.length / 2).min() {
             Some(scrap) if now < scrap => return (frame, scrap),
             Some(_) => {
                 frame.end += frame.next_length;

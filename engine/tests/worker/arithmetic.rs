@@ -128,3 +128,19 @@ fn a_step_back_opens_no_short_window_with_a_quota_of_its_own() {
         }
     }
 }
+
+#[test]
+fn nor_do_many_steps_back_in_one_window() {
+    for steps in [2, 30] {
+        let (mut world, proxy) = standalone("{name: a, limit: 5/day, scope: proxy}");
+        world.count_passed(&proxy, &get("/"), 5);
+        for _ in 0..steps {
+            proxy.memory.wall_offset.update(|offset| offset - 2 * SECOND.cast_signed());
+            world.advance(SECOND);
+        }
+        for (wait, expected) in [(24 * HOUR - world.elapsed(), 5), (2 * steps * SECOND, 0)] {
+            world.jump(wait);
+            assert_eq!(world.count_passed(&proxy, &get("/"), 6), expected, "{steps} steps");
+        }
+    }
+}
