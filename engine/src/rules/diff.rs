@@ -61,6 +61,7 @@ fn changes_in_rule(old: &Rule, new: &Rule) -> Vec<FieldChange> {
     {
         (before, after) = (rest, others);
     }
+    let first = old.overrides.len() - before.len();
     while let ([rest @ .., last], [others @ .., same]) = (before, after)
         && last == same
     {
@@ -71,7 +72,7 @@ fn changes_in_rule(old: &Rule, new: &Rule) -> Vec<FieldChange> {
         let same = old.overrides.len() - before.len();
         let written = [before, after].map(to_json);
         let [before, after] = written.each_ref().map(|json| items(Some(json)).unwrap_or_default());
-        changes.push(change_in_list("overrides", &before, &after, same));
+        changes.push(change_in_list("overrides", [&before, &after], same, Some(first)));
     }
     changes
 }
@@ -101,7 +102,9 @@ fn compare(path: &str, old: Option<&str>, new: Option<&str>, changes: &mut Vec<F
         return;
     }
     changes.push(match items(old).zip(items(new)) {
-        Some((old, new)) if old.len().max(new.len()) > SHOWN => change_in_list(path, &old, &new, 0),
+        Some((old, new)) if old.len().max(new.len()) > SHOWN => {
+            change_in_list(path, [&old, &new], 0, None)
+        }
         _ => {
             let [before, after] = [old, new].map(|json| json.map(on_one_line));
             FieldChange { field: path.to_owned(), before, after }
@@ -127,24 +130,38 @@ fn items(json: Option<&str>) -> Option<Vec<&str>> {
     Some(items.into_iter().map(RawValue::get).collect())
 }
 
-/// Each list also has `same` entries, not given, that the other has too.
-fn change_in_list(path: &str, old: &[&str], new: &[&str], same: usize) -> FieldChange {
-    let [before, mut after] =
-        [(old, new), (new, old)].map(|(list, other)| entries_only_in(list, other, same));
-    if before == after {
-        after = Some("the same entries, in another order".to_owned());
-    }
+/// Each list also has `same` entries, not given, that the other has too. Where places matter,
+/// `first` is the index of the first entry that is given.
+fn change_in_list(
+    path: &str,
+    [old, new]: [&[&str]; 2],
+    same: usize,
+    first: Option<usize>,
+) -> FieldChange {
+    let [(removed, kept), (added, kept_now)] = [(old, new), (new, old)].map(|(list, other)| {
+        let other: HashSet<_, FixedState> = other.iter().collect();
+        list.iter().copied().enumerate().partition::<Vec<_>, _>(|(_, entry)| !other.contains(entry))
+    });
+    let is_reordered = kept.iter().zip(&kept_now).any(|((_, was), (_, is))| was != is);
+    let before = summary(&removed, same + kept.len(), first);
+    let after = match summary(&added, same + kept_now.len(), first) {
+        after if !is_reordered => after,
+        after if after == before => Some("the same entries, in another order".to_owned()),
+        after => after.map(|after| after + ", in another order"),
+    };
     FieldChange { field: path.to_owned(), before, after }
 }
 
-fn entries_only_in(list: &[&str], other: &[&str], same: usize) -> Option<String> {
-    let other: HashSet<_, FixedState> = other.iter().collect();
-    let own: Vec<_> = list.iter().filter(|entry| !other.contains(entry)).collect();
-    let mut shown: Vec<_> = own.iter().take(SHOWN).map(|entry| on_one_line(entry)).collect();
+fn summary(own: &[(usize, &str)], unchanged: usize, first: Option<usize>) -> Option<String> {
+    let show = |(index, entry): &(usize, &str)| match first {
+        Some(first) => format!("#{} {}", first + index + 1, on_one_line(entry)),
+        None => on_one_line(entry),
+    };
+    let mut shown: Vec<_> = own.iter().take(SHOWN).map(show).collect();
     if own.len() > SHOWN {
         shown.push(format!("… {} more", own.len() - SHOWN));
     }
-    if let unchanged @ 1.. = same + list.len() - own.len() {
+    if unchanged > 0 {
         shown.push(format!("… {unchanged} unchanged"));
     }
     (!shown.is_empty()).then(|| format!("[{}]", shown.join(", ")))

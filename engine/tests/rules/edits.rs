@@ -61,7 +61,11 @@ fn of_many_overrides_only_the_edited_ones_are_shown() {
     assert_eq!(shown(2, &[&all]), "limit: 1/s -> 2/s");
     assert_eq!(
         shown(1, &[&all[..3], &all[4..9], &[77], &all[9..]]),
-        "overrides: [{key: [k3], limit: 0}, … 19 unchanged] -> [{key: [k77], limit: 0}, … 19 unchanged]"
+        "overrides: [#4 {key: [k3], limit: 0}, … 19 unchanged] -> [#9 {key: [k77], limit: 0}, … 19 unchanged]"
+    );
+    assert_eq!(
+        shown(1, &[&all[..3], &[4, 3, 77], &all[5..]]),
+        "overrides: [… 20 unchanged] -> [#6 {key: [k77], limit: 0}, … 20 unchanged], in another order"
     );
     assert_eq!(
         shown(1, &[&all[..3], &[4, 3], &all[5..]]),
