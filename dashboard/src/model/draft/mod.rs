@@ -6,7 +6,7 @@ use penstock_engine::{
 };
 use penstock_protocol::{
     api::Key,
-    rules::{KeyPart, Override, Problem, Rule, Settings, parse_network},
+    rules::{KeyPart, Problem, Rule, Settings, parse_network},
 };
 
 use super::{
@@ -114,8 +114,12 @@ impl RuleDraft {
                 && TypedKey::typed(parts, settings, &row.values())
                     .is_ok_and(|key| key.label(show_keys) == client.label)
         };
-        // A label that leaves part of the key out may be another client's too.
-        let is_label_whole = !client.label.contains(['…', '\u{fffd}']) && (is_address || show_keys);
+        // A label may be another client's too if it leaves part of the key out, or has an address
+        // that may stand in for a missing part.
+        let mut labelled = client.label.split(" · ").zip(parts);
+        let is_label_whole = (is_address || show_keys)
+            && !client.label.contains(['…', '\u{fffd}'])
+            && labelled.all(|(text, part)| *part == KeyPart::Ip || parse_network(text).is_err());
         let rows = &mut self.form.overrides;
         let own = rows.iter().position(|row| {
             (&row.by, &row.client) == (&by_fingerprint.by, &by_fingerprint.client)
@@ -145,15 +149,10 @@ impl RuleDraft {
         }
     }
 
-    /// Whether `edited` keeps an override whose fingerprint was made from another kind of key.
+    /// Whether `edited` has overrides by fingerprint, which come from the saved key, and another key.
     pub fn strands_overrides(&self, edited: &Rule) -> bool {
-        let is_kept = |old: &Override| {
-            old.fingerprint.is_some()
-                && edited.overrides.iter().any(|new| new.fingerprint == old.fingerprint)
-        };
-        self.base
-            .as_ref()
-            .is_some_and(|base| base.key != edited.key && base.overrides.iter().any(is_kept))
+        self.base.as_ref().is_some_and(|base| base.key != edited.key)
+            && edited.overrides.iter().any(|entry| entry.fingerprint.is_some())
     }
 
     fn as_form(&self) -> Option<Form> {

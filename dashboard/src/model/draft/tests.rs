@@ -93,7 +93,31 @@ fn overrides_that_two_people_added_are_both_kept() {
     let merge = |mine, theirs| merged(&with("ab"), &with(mine), &with(theirs));
     assert_eq!(merge("mab", "tab"), Some(rule(&with("mtab"))));
     assert_eq!(merge("abm", "b"), Some(rule(&with("bm"))));
+    assert_eq!(merge("amb", "tab"), Some(rule(&with("tamb"))));
+    assert_eq!(merge("amb", "b"), None);
     assert_eq!(merge("b", "tab"), None);
+}
+
+#[test]
+fn a_change_does_not_merge_with_the_removal_of_what_it_rests_on() {
+    let overridden =
+        format!("key: ip, limit: 5/s, overrides: {{fingerprint: '{FINGERPRINT}', limit: 0}}");
+    let adaptive = "limit: 5/s, adaptive: {target: {cpu: 80%}}";
+    for (base, one, other) in [
+        ("key: ip, limit: 5/s", &*overridden, "key: path, limit: 5/s"),
+        (adaptive, "limit: 5/s, adaptive: {target: {cpu: 80%}, min: 2/s}", "limit: 5/s"),
+    ] {
+        assert_eq!([merged(base, one, other), merged(base, other, one)], [None, None], "{one}");
+    }
+    let faster = adaptive.replace("5/s", "9/s");
+    assert_eq!(merged(adaptive, &faster, "limit: 5/s"), Some(rule("limit: 9/s")));
+}
+
+#[test]
+fn a_client_counted_by_address_is_not_taken_for_a_value_that_reads_the_same() {
+    let fields =
+        "key: 'header:x-ip', show_keys: true, limit: 5/s, overrides: {key: 192.0.2.1, limit: 7/s}";
+    assert_eq!(overridden(fields, "192.0.2.1").0.overrides[1..], rule(fields).overrides);
 }
 
 #[test]
@@ -103,4 +127,6 @@ fn another_key_strands_overrides_by_fingerprint() {
     assert!(draft.strands_overrides(&rule(&format!("key: [ip, path], {overrides}"))));
     assert!(!draft.strands_overrides(&rule(&format!("key: ip, {overrides}"))));
     assert!(!draft.strands_overrides(&rule("key: [ip, path], limit: 5/s")));
+    let without = RuleDraft::of(&rule("key: ip, limit: 5/s"));
+    assert!(without.strands_overrides(&rule(&format!("key: path, {overrides}"))));
 }

@@ -3,8 +3,12 @@
 use super::Form;
 
 impl Form {
-    /// With both its own changes to `base` and theirs. None if they changed one field differently.
+    /// With both its own changes to `base` and theirs. None if they changed one field differently,
+    /// or one took away what the other's change rests on.
     pub fn merged(&self, base: &Self, theirs: &Self) -> Option<Self> {
+        if self.undermines(base, theirs) || theirs.undermines(base, self) {
+            return None;
+        }
         let mut merged = Self {
             fields: Default::default(),
             when: changed(&self.when, &base.when, &theirs.when)?,
@@ -26,6 +30,16 @@ impl Form {
         }
         Some(merged)
     }
+
+    fn undermines(&self, base: &Self, other: &Self) -> bool {
+        let adapts = |form: &Self| !form.get("adaptive.controller").is_empty();
+        let is_adaptive = |(path, _): &(&String, &String)| path.starts_with("adaptive.");
+        let [tuning, base_tuning] =
+            [other, base].map(|form| form.fields.iter().filter(is_adaptive));
+
+        (adapts(base) && !adapts(self) && adapts(other) && tuning.ne(base_tuning))
+            || (self.key != base.key && other.key != self.key && other.overrides != base.overrides)
+    }
 }
 
 fn changed<T: Clone + PartialEq>(mine: &T, base: &T, theirs: &T) -> Option<T> {
@@ -36,9 +50,14 @@ fn changed<T: Clone + PartialEq>(mine: &T, base: &T, theirs: &T) -> Option<T> {
     }
 }
 
-/// Rows that were only added, at either end, go to the same end of their list.
+/// Rows that were only added, in one place, go to the same end of their list or after the same row.
 fn extended<T: Clone + PartialEq>(mine: &[T], base: &[T], theirs: &[T]) -> Option<Vec<T>> {
-    let before = mine.strip_suffix(base).map(|added| [added, theirs]);
-    let parts = before.or_else(|| Some([theirs, mine.strip_prefix(base)?]))?;
-    Some(parts.concat())
+    let at = mine.iter().zip(base).take_while(|(mine, base)| mine == base).count();
+    let added = mine[at..].strip_suffix(&base[at..])?;
+    let place = match at {
+        0 => 0,
+        _ if at == base.len() => theirs.len(),
+        _ => theirs.iter().position(|row| *row == base[at - 1])? + 1,
+    };
+    Some([&theirs[..place], added, &theirs[place..]].concat())
 }
