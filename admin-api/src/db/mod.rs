@@ -28,7 +28,7 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("mi
 /// "Pnsk", to tell our files from other programs'.
 const APPLICATION_ID: i32 = 0x506e_736b;
 
-const READERS: usize = 3;
+pub const READERS: usize = 3;
 
 pub struct Db {
     path: PathBuf,

@@ -14,7 +14,7 @@ use tokio_util::io::ReaderStream;
 use super::{Error, Result, auth::Admin, extract::Body};
 use crate::{
     db::audit,
-    server::{App, UNFINISHED_BACKUP},
+    server::{App, UNFINISHED_FILE},
 };
 
 /// Every token, without its secret.
@@ -55,7 +55,7 @@ pub async fn get_backup(Admin(caller): Admin, State(app): State<App>) -> Result<
     app.traffic.save(|_, _| ()).await;
     let copy = move |app: &App| -> anyhow::Result<(u64, File)> {
         // An open file outlives its name, so nothing is left behind however the download ends.
-        let scratch = || NamedTempFile::with_prefix_in(UNFINISHED_BACKUP, app.db.folder());
+        let scratch = || NamedTempFile::with_prefix_in(UNFINISHED_FILE, app.db.folder());
         let (copy, quota) = (scratch()?, scratch()?);
         let has_quota = app.core.quota.back_up(quota.path())?;
         app.db.back_up(copy.path(), has_quota.then_some(quota.as_file()))?;

@@ -66,10 +66,13 @@ pub async fn top_keys(
     let KeysQuery { range_ms, rule, group, order, limit } = query;
     let (range_ms, ranking) = (range(range_ms)?, (order, limit.unwrap_or(20).min(500) as usize));
     let edition = app.rules.current();
-    let is_fleet =
-        move |rule: &str| edition.rule(rule).is_some_and(|r| r.scope == Some(Scope::Fleet));
+    let is_fleet = {
+        let edition = edition.clone();
+        move |rule: &str| edition.rule(rule).is_some_and(|r| r.scope == Some(Scope::Fleet))
+    };
     let mut top = app.traffic.top_keys(Filter { rule, group }, range_ms, ranking, is_fleet).await?;
     for one in &mut top.keys {
+        edition.mask(&mut one.key);
         one.banned_until_ms = app.bans.get(&one.key, now_ms()).map(|ban| ban.until_ms);
     }
     Ok(Json(top))

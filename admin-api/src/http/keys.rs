@@ -108,7 +108,9 @@ pub async fn unban_key(
 #[utoipa::path(get, path = "/bans", tag = "keys", security(("viewer" = [])),
     responses((status = 200, body = Vec<Ban>)))]
 pub async fn list_bans(_: Viewer, State(app): State<App>) -> Json<Vec<Ban>> {
-    Json(app.bans.list(now_ms()))
+    let (mut bans, edition) = (app.bans.list(now_ms()), app.rules.current());
+    bans.iter_mut().for_each(|ban| edition.mask(&mut ban.key));
+    Json(bans)
 }
 
 /// A fingerprint also works under an inline rule, or a removed one that still has a ban.
@@ -130,11 +132,13 @@ async fn resolve(app: &App, edition: &Edition, wanted: KeyRef) -> Result<Key> {
     let key = Key { rule: rule.clone(), fingerprint, label };
     let is_inline = edition.saved_revision().is_none()
         && app.traffic.with(move |ledger, _| ledger.knows_rule(&rule)).await;
-    match app.bans.get(&key, now_ms()) {
-        Some(ban) if key.label.is_empty() => Ok(ban.key),
-        None if !is_inline && edition.rule(&key.rule).is_none() => Err(unknown(&key.rule)),
-        _ => Ok(key),
-    }
+    let mut key = match app.bans.get(&key, now_ms()) {
+        Some(ban) if key.label.is_empty() => ban.key,
+        None if !is_inline && edition.rule(&key.rule).is_none() => return Err(unknown(&key.rule)),
+        _ => key,
+    };
+    edition.mask(&mut key);
+    Ok(key)
 }
 
 /// The fingerprint of a key named either way, and its label if the values tell it.

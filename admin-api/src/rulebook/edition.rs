@@ -7,12 +7,12 @@ use std::{
 use axum::body::Bytes;
 use parking_lot::Mutex;
 use penstock_engine::{
-    key::KeyHash,
+    key::{self, KeyHash},
     policy::{CompiledRule, Policy},
 };
 use penstock_protocol::{
     Fingerprint,
-    api::Role,
+    api::{Key, Role},
     quota::Quota,
     rules::{Rule, RuleFile, Settings},
     sync::Revision,
@@ -90,6 +90,14 @@ impl Edition {
     /// None until rules are first saved.
     pub fn saved_revision(&self) -> Option<&Revision> {
         (self.revision.number > 0).then_some(&self.revision)
+    }
+
+    /// A label may date from when its rule had `show_keys`. Inline rules are not known here.
+    pub fn mask(&self, key: &mut Key) {
+        let rule = self.rule(&key.rule);
+        if self.saved_revision().is_some() && !rule.is_some_and(|rule| rule.show_keys) {
+            key.label = key::masked(&key.label, rule.map_or(&[], |rule| &rule.key));
+        }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

@@ -125,7 +125,7 @@ impl Rulebook {
     }
 
     fn check_base(&self, edit: &Edit, newest: &Revision) -> Result<(), EditError> {
-        let Some(base) = edit.base else { return Ok(()) };
+        let Some(base) = edit.base.filter(|base| *base != newest) else { return Ok(()) };
         let changed_in = match edit.rule {
             Some(rule) => self.db.read(|db| db::rules::last_change(db, rule))?,
             None => newest.number,

@@ -15,8 +15,8 @@ const TELLTALES: [&str; 8] = ["auth", "cookie", "key", "pass", "secret", "sessio
 const HIDDEN: &str = "(hidden from viewers: ";
 
 /// Turns each override's secret key into its fingerprint, and each secret value in a condition
-/// into a tag that tells only whether two values are equal. What is secret in one of the files is
-/// hidden in all, so that they can be compared.
+/// into a tag that tells only whether two values are equal. A claim that is secret in one of the files
+/// is hidden in all, so that they can be compared.
 pub fn hide_secrets(files: &mut [RuleFile], secret: Fingerprint) {
     let rules = files.iter().flat_map(|file| &file.rules);
     let keys: HashSet<_> =

@@ -12,8 +12,8 @@ use penstock_protocol::api::Role;
 
 use crate::{access::new_token, db::Db, quota};
 
-/// How the name of a backup starts while it is being made.
-pub const UNFINISHED_BACKUP: &str = ".penstock-unfinished-backup-";
+/// How the name of a file starts while it is being made.
+pub const UNFINISHED_FILE: &str = ".penstock-unfinished-";
 
 pub struct Folder {
     path: PathBuf,
@@ -32,7 +32,7 @@ impl Folder {
             .with_context(|| format!("cannot write to the data folder {shown} (see --data)"))?;
         match lock.try_lock() {
             Ok(()) => {
-                remove_unfinished_backups(path);
+                remove_unfinished_files(path);
                 Ok(Self { path: path.to_owned(), _lock: lock })
             }
             Err(TryLockError::WouldBlock) => {
@@ -72,9 +72,9 @@ impl Folder {
 }
 
 /// A server that was killed while it made one leaves it behind.
-fn remove_unfinished_backups(folder: &Path) {
+fn remove_unfinished_files(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(UNFINISHED_BACKUP) {
+        if entry.file_name().to_string_lossy().starts_with(UNFINISHED_FILE) {
             let _harmless = fs::remove_file(entry.path());
         }
     }
@@ -83,7 +83,7 @@ fn remove_unfinished_backups(folder: &Path) {
 /// The file is private, and appears only once all of it is on disk.
 pub fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED_FILE, folder)?;
     write(file.as_file_mut())?;
     file.as_file().sync_all()?;
     file.persist(path)?;

@@ -20,7 +20,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 pub use self::{
     app::{App, Changes, Core, blocking, now_ms, random_id},
-    folder::{UNFINISHED_BACKUP, private_file, write_whole},
+    folder::{UNFINISHED_FILE, private_file, write_whole},
     options::Options,
 };
 use self::{folder::Folder, listener::Listener};

@@ -74,7 +74,7 @@ impl Ledger {
     /// The first slot of a run starts with the run, so that it cannot replace the last run's last.
     pub(super) fn key_slot(&self, now_ms: u64) -> Slot {
         let step_ms = SHORTEST.step_ms;
-        Slot { step_ms, start_ms: (now_ms - now_ms % step_ms).max(self.started_ms.min(now_ms)) }
+        Slot { step_ms, start_ms: (now_ms - now_ms % step_ms).max(self.started_ms) }
     }
 }
 

@@ -84,6 +84,8 @@ pub enum Full {
 
 impl Ledger {
     pub fn record(&mut self, report: Report, now_ms: u64) -> Result<Receipt, Full> {
+        // After the clock has stepped back, reports must still count as later than the start.
+        self.started_ms = self.started_ms.min(now_ms);
         let id = ProxyId { group: report.group.clone(), boot: report.boot.clone() };
         if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&id.group) {
             return Err(Full::Groups);

@@ -27,7 +27,7 @@ use penstock_protocol::{
 pub use roster::Summary;
 pub use sketch::Slot;
 pub use slots::SavedKeys;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 pub use track::{DAY, HOUR, MINUTE, SECOND};
 pub use views::Filter;
 pub use window::{MAX_RANGE_MS, Window};
@@ -43,6 +43,8 @@ pub struct Traffic {
     behind: Arc<Mutex<bool>>,
     /// No keys are known from before this.
     keys_since_ms: u64,
+    /// A query of keys can be long, and must leave a connection free for those that saves make.
+    key_readers: Semaphore,
     db: Arc<Db>,
 }
 
@@ -50,7 +52,8 @@ impl Traffic {
     pub fn load(db: Arc<Db>) -> Result<Self, DbError> {
         let keys_since_ms = db.write(|db| db::keys::since(db, now_ms()))?;
         let ledger = Ledger::restore(db.read(db::traffic::load)?, now_ms());
-        Ok(Self { ledger: Arc::new(Mutex::new(ledger)), behind: Arc::default(), keys_since_ms, db })
+        let (ledger, key_readers) = (Arc::new(Mutex::new(ledger)), Semaphore::new(db::READERS - 1));
+        Ok(Self { ledger, behind: Arc::default(), keys_since_ms, key_readers, db })
     }
 
     /// Runs `work` with the ledger and the time. A large query takes milliseconds, which quota
@@ -81,8 +84,8 @@ impl Traffic {
         is_fleet: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<TopKeys, DbError> {
         let recent = self.with(move |ledger, now| ledger.recent_keys(&filter, range_ms, now)).await;
-        let (db, since_ms) = (self.db.clone(), recent.since_ms.max(self.keys_since_ms));
-        let keys = blocking(move || db.read(|db| recent.top(db, ranking, is_fleet))).await?;
+        let since_ms = recent.since_ms.max(self.keys_since_ms);
+        let keys = self.read_keys(move |db| recent.top(db, ranking, is_fleet)).await?;
         Ok(TopKeys { since_ms, keys })
     }
 
@@ -90,8 +93,15 @@ impl Traffic {
     pub async fn label(&self, rule: &str, key: Fingerprint) -> Result<Option<String>, DbError> {
         let filter = Filter { rule: Some(rule.to_owned()), group: None };
         let recent = self.with(move |ledger, now| ledger.recent_keys(&filter, DAY, now)).await;
-        let db = self.db.clone();
-        blocking(move || db.read(|db| recent.label(db, key))).await
+        self.read_keys(move |db| recent.label(db, key)).await
+    }
+
+    async fn read_keys<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, DbError> {
+        let (_turn, db) = (self.key_readers.acquire().await, self.db.clone());
+        blocking(move || db.read(query)).await
     }
 
     /// The last checkpoint, which also takes the keys of the slot that is under way.

@@ -112,3 +112,17 @@ fn groups_are_bounded() {
     let report = server.proxy("a", "more").report(START);
     assert_eq!(server.ledger.record(report, START), Err(Full::Groups));
 }
+
+#[test]
+fn counting_goes_on_after_the_clock_steps_back_past_the_start() {
+    let mut server = Server::new();
+    let mut proxy = server.proxy("a", "edge");
+    server.sync(&mut proxy);
+    server.now_ms -= HOUR;
+    proxy.answered_ms = server.now_ms;
+    for _ in 0..5 {
+        server.after(SECOND).sync(proxy.allow("x", 2));
+    }
+    assert_eq!(server.total("x"), 10);
+    assert_eq!(server.ledger.key_slot(server.now_ms), server.ledger.key_slot(server.now_ms + 1));
+}

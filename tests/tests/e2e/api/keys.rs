@@ -91,3 +91,31 @@ async fn unban_also_lifts_a_ban_that_the_rule_made() {
     post(&server, "/keys/unban", key).await.success();
     wait_until_equal(200, async || envoy.get("/").status().await).await;
 }
+
+#[tokio::test]
+async fn turning_show_keys_off_hides_the_keys_that_were_shown() {
+    let server = Server::start().await;
+    let rules = |shown| {
+        format!(
+            "rules: [{{name: api, limit: 5/hour, key: 'header:x-api-key', show_keys: {shown}}}]"
+        )
+    };
+    server.save_rules(&rules(true)).await;
+    let envoy = Envoy::with("rules: []").server(&server).start().await;
+    in_force_on(&server, 1).await;
+    status(&envoy, KEY).await;
+    let top = async || server.get::<TopKeys>("/keys").await.keys;
+    let labels = async || top().await.into_iter().map(|one| one.key.label).collect::<Vec<_>>();
+    wait_until_equal(vec![KEY.to_owned()], labels).await;
+    let client = json!({"rule": "api", "fingerprint": top().await[0].key.fingerprint});
+    let mut ban = client.clone();
+    ban["duration_ms"] = json!(60_000);
+    post(&server, "/keys/ban", ban).await.success();
+
+    server.save_rules(&rules(false)).await;
+
+    assert_eq!(labels().await, ["…abcd"]);
+    assert_eq!(server.get::<Vec<Ban>>("/bans").await[0].key.label, "…abcd");
+    let state = post(&server, "/keys/lookup", client).await.success().body;
+    assert!(state.contains("…abcd") && !state.contains(KEY), "{state}");
+}
