@@ -1,10 +1,10 @@
-FROM rust:1.96-bookworm AS build
+FROM rust:1.100-trixie AS build
 RUN rustup target add wasm32-unknown-unknown
 WORKDIR /src
 COPY . .
 RUN cargo build --locked --release -p penstock
 
-FROM debian:bookworm-slim
+FROM debian:trixie-slim
 # The certificates are for a Redis, or a server, behind a public authority. They are not pinned,
 # because Debian withdraws a version when it updates it.
 # hadolint ignore=DL3008

@@ -3,7 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: help demo build dist modules test lint test-install test-oldest-envoy bench bench-adaptive soak screenshots configs
 
-export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/rust/bin:$(PATH)
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 # The modules are built once, here, and not again by each run of admin-api/build.rs.

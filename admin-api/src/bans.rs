@@ -114,9 +114,7 @@ impl Bans {
         self.record(by, "reset", key, "", |db| db::bans::add_reset(db, id, key, MAX_RESETS))?;
         let mut state = self.state.lock();
         state.resets.push_back((id, Target { rule: key.rule.clone(), key: key.fingerprint }));
-        if state.resets.len() > MAX_RESETS {
-            state.resets.pop_front();
-        }
+        state.resets.retain_back(MAX_RESETS);
         self.changes.announce();
         Ok(())
     }

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    mem::DropGuard,
     time::Duration,
 };
 
@@ -32,15 +33,6 @@ struct Question {
     answers: mpsc::UnboundedSender<(ProxyId, Balance)>,
 }
 
-/// Withdraws the question even if whoever asked has gone.
-struct Withdraw<'a>(&'a Lookups, u64);
-
-impl Drop for Withdraw<'_> {
-    fn drop(&mut self) {
-        self.0.open.lock().remove(&self.1);
-    }
-}
-
 impl Lookups {
     pub fn new(changes: Changes) -> Self {
         Self { open: Mutex::default(), turns: Semaphore::new(AT_ONCE), changes }
@@ -53,7 +45,8 @@ impl Lookups {
         let (answers, mut inbox) = mpsc::unbounded_channel();
         let question = Question { target, unasked: proxies.clone(), unanswered: proxies, answers };
         self.open.lock().insert(id, question);
-        let _withdraw = Withdraw(self, id);
+        // Whoever asked may go before the answers come.
+        let _withdraw = DropGuard::new(id, |id| drop(self.open.lock().remove(&id)));
         self.changes.announce();
 
         let mut received = Vec::new();

@@ -43,7 +43,7 @@ impl Host for Envoy {
     }
 
     fn node(&self) -> String {
-        String::from_utf8_lossy(&abi::property("xds\0node\0id").unwrap_or_default()).into_owned()
+        String::from_utf8_lossy_owned(abi::property("xds\0node\0id").unwrap_or_default())
     }
 }
 

@@ -54,7 +54,7 @@ impl Process {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).expect("the log file")).into_owned()
+        String::from_utf8_lossy_owned(fs::read(&self.log).expect("the log file"))
     }
 
     pub fn freeze(&self) {

@@ -17,6 +17,6 @@ pub fn cpu(pid: u32) -> Duration {
 /// Its resident memory in bytes, less what it shares with files.
 pub fn memory(pid: u32) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("a live process");
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    let line = status.lines().find_map(|line| line.strip_circumfix("RssAnon:", "kB"));
     line.and_then(|size| size.trim().parse::<u64>().ok()).expect("a size") * 1_024
 }

@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if !texts.is_empty() {
         args.output.show(&files, || texts.join("\n\n"))?;
     }
-    if files.iter().all(|file| file.valid) { Ok(()) } else { Err(Exit::Invalid.because("")) }
+    files.iter().all(|file| file.valid).ok_or_else(|| Exit::Invalid.because(""))
 }
 
 /// The text of a rule file, or of standard input for `-`.

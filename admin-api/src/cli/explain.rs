@@ -88,7 +88,7 @@ fn probe(args: &Args) -> anyhow::Result<Probe> {
     } else if let Some((_, rest)) = target.split_once("://") {
         let (host, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         probe.host = host.to_owned();
-        probe.path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
+        probe.path = format!("/{}", path.trim_prefix('/'));
     } else {
         let message = format!("`{target}` is no path or URL: start it with `/` or `https://`");
         return Err(Exit::Usage.because(message));

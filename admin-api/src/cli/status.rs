@@ -33,7 +33,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     })?;
-    if problems.is_empty() { Ok(()) } else { Err(Exit::OutOfStep.because("")) }
+    problems.is_empty().ok_or_else(|| Exit::OutOfStep.because(""))
 }
 
 fn headline(session: &Session) -> String {

@@ -1,6 +1,6 @@
 //! The call that each proxy repeats.
 
-use std::{convert::Infallible, net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use axum::{
     body::{Body, Bytes},
@@ -124,7 +124,7 @@ fn respond(reply: &Reply, shared: [(&'static str, Option<Bytes>); 2]) -> Respons
     pieces.push(rest.slice(1..));
     let length = pieces.iter().map(Bytes::len).sum::<usize>().to_string();
     let headers = [(header::CONTENT_TYPE, "application/json"), (header::CONTENT_LENGTH, &length)];
-    let pieces = futures_util::stream::iter(pieces.into_iter().map(Ok::<_, Infallible>));
+    let pieces = futures_util::stream::iter(pieces.into_iter().map(Ok::<_, !>));
     (headers, Body::from_stream(pieces)).into_response()
 }
 

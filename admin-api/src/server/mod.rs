@@ -174,7 +174,7 @@ async fn watch_rules(app: App, mut watcher: Watcher) {
 }
 
 async fn keep_books(app: App) {
-    for second in 0_u64.. {
+    for second in 0..=u64::MAX {
         let edition = app.rules.current();
         let tidy = app.traffic.with(move |ledger, now_ms| {
             ledger.count_live(now_ms);

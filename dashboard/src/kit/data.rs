@@ -8,7 +8,7 @@ use crate::model::format;
 /// `columns` are (heading, classes). A heading in brackets is only for screen readers.
 pub fn table(name: &str, columns: &[(&str, Class)], rows: Vec<Vec<AnyView>>) -> AnyView {
     let head = |(heading, class): &(&str, Class)| {
-        let hidden = heading.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+        let hidden = heading.strip_circumfix('(', ')');
         let words = hidden.map_or_else(|| text("", heading), |hidden| text("unseen", hidden));
         view! { <th scope="col" class=*class>{words}</th> }
     };

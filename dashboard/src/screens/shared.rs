@@ -39,7 +39,7 @@ pub fn time_tools() -> AnyView {
         all([
             when(groups.len() > 2 || !chosen.is_empty(), || group.bare().select(&groups)),
             range.segments(&RANGES.map(|(name, ..)| (name, name))),
-            button(label).icon(sign).class(class).on(|| app().paused.update(|it| *it = !*it)),
+            button(label).icon(sign).class(class).on(|| app().paused.update(bool::toggle)),
         ])
     })
 }

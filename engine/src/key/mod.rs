@@ -21,7 +21,7 @@ use crate::{
 pub const MAX_VALUES: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Key(SmallVec<[u8; 48]>);
+pub struct Key(SmallVec<u8, 48>);
 
 /// Why a request has no key under a rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,7 +135,7 @@ impl Key {
     fn push(&mut self, kind: u8, value: &[u8]) {
         self.0.push(kind);
         varint::write(value.len() as u64, |byte| self.0.push(byte));
-        self.0.extend_from_slice(value);
+        self.0.extend_from_slice_copy(value);
     }
 
     fn push_address(&mut self, address: IpAddr, settings: &Settings) {
@@ -170,7 +170,7 @@ fn type_of(part: &KeyPart) -> u8 {
 /// An empty value counts as none. An address is not text, so it has none here either.
 #[inline]
 fn distinct_values<'a>(part: &KeyPart, request: &'a Request) -> Values<'a> {
-    let one = |value: &'a [u8]| Values::from_buf([value.into()]);
+    let one = |value: &'a [u8]| Values::inline([value.into()]);
     let sent = match part {
         KeyPart::Ip => return Values::new(),
         KeyPart::Header(name) => request.header(name),

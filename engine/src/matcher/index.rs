@@ -153,7 +153,7 @@ impl Shape {
         std::hash::Hash::hash(self, &mut hasher);
         match *self {
             Self::Path { leading, last } => {
-                let depth = (u16::BITS - leading.leading_zeros()) as usize;
+                let depth = leading.bit_width() as usize;
                 for (place, segment) in Path::segments(text).take(depth).enumerate() {
                     if leading >> place & 1 == 1 {
                         hasher.write(segment);

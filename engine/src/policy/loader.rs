@@ -78,9 +78,8 @@ pub fn cut(json: &str) -> Option<Vec<u8>> {
 
 /// Where a run of values lies in the text that they borrow from.
 fn span(text: &str, values: &[&RawValue]) -> Option<Range<usize>> {
-    let offset = |value: &RawValue| value.get().as_ptr().addr().wrapping_sub(text.as_ptr().addr());
-    let (first, last) = (values.first()?, values.last()?);
-    Some(offset(first)..offset(last) + last.get().len())
+    let place = |value: &RawValue| text.substr_range(value.get());
+    Some(place(values.first()?)?.start..place(values.last()?)?.end)
 }
 
 impl Loader {

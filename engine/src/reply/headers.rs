@@ -1,5 +1,7 @@
 //! The RateLimit headers.
 
+use std::fmt::NumBuffer;
+
 use penstock_protocol::{
     quota::{Quota, Verdict},
     rules::{Algorithm, HeaderStyle},
@@ -63,7 +65,7 @@ pub fn quota_headers(
             ("x-ratelimit-reset", reset),
         ] {
             // Clients read these as one number, so they cannot stand beside the upstream's.
-            emit(name, itoa::Buffer::new().format(number).as_bytes(), Merge::Replace);
+            emit(name, number.format_into(&mut NumBuffer::new()).as_bytes(), Merge::Replace);
         }
     }
 }
@@ -93,7 +95,7 @@ impl Field {
     }
 
     fn integer(&mut self, number: u64) -> &mut Self {
-        self.text(itoa::Buffer::new().format(number.min(LARGEST_FIELD_INTEGER)))
+        self.text(number.min(LARGEST_FIELD_INTEGER).format_into(&mut NumBuffer::new()))
     }
 
     #[inline]

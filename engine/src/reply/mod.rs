@@ -2,6 +2,8 @@
 
 mod headers;
 
+use std::fmt::NumBuffer;
+
 use penstock_protocol::{
     quota::{Answer, Quota, Verdict},
     rules::HeaderStyle,
@@ -83,12 +85,12 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
         stated => (stated.unwrap_or(429), GRPC_RESOURCE_EXHAUSTED),
     };
 
-    let mut own = SmallVec::<[(&str, SmallVec<[u8; 48]>); 6]>::new();
-    let mut push = |name, value: &[u8]| own.push((name, SmallVec::from_slice(value)));
+    let mut own = SmallVec::<(&str, SmallVec<u8, 48>), 6>::new();
+    let mut push = |name, value: &[u8]| own.push((name, SmallVec::from(value)));
     if let Some(seconds) = worst.retry_after() {
-        push("retry-after", itoa::Buffer::new().format(seconds).as_bytes());
+        push("retry-after", seconds.format_into(&mut NumBuffer::new()).as_bytes());
     }
-    let standings: SmallVec<[Standing; 2]> =
+    let standings: SmallVec<Standing, 2> =
         violations.iter().map(|(_, standing)| *standing).collect();
     quota_headers(style, &standings, |name, value, _| push(name, value));
     let body = match custom.and_then(|custom| custom.body.as_ref()) {
@@ -108,7 +110,7 @@ pub fn refusal(style: HeaderStyle, violations: &[(Cause, Standing)]) -> Option<R
         .filter(|(name, _)| !is_replaced(name))
         .map(|(name, value)| (name.as_bytes(), value.as_slice()));
     let theirs = custom.into_iter().flat_map(|custom| &custom.headers);
-    let pairs: SmallVec<[_; 8]> =
+    let pairs: SmallVec<_, 8> =
         own.chain(theirs.map(|(name, value)| (name.as_bytes(), value.as_bytes()))).collect();
     Some(Refusal {
         rule: worst.rule.name.clone(),
@@ -129,7 +131,7 @@ fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) 
         #[serde(skip_serializing_if = "Option::is_none")]
         detail: Option<String>,
         #[serde(rename = "violated-policies")]
-        violated: SmallVec<[&'a str; 2]>,
+        violated: SmallVec<&'a str, 2>,
     }
 
     let (kind, title, detail) = match (cause, worst.answer.verdict) {
@@ -159,7 +161,7 @@ fn problem(status: u16, cause: Cause, worst: &Standing, standings: &[Standing]) 
         ),
         (Cause::Limit, _) => (Some("quota-exceeded"), "Quota exceeded", None),
     };
-    let mut violated: SmallVec<[&str; 2]> =
+    let mut violated: SmallVec<&str, 2> =
         standings.iter().map(|standing| standing.rule.name.as_str()).collect();
     violated.dedup();
     let kind = kind.map(|kind| [PROBLEM_TYPES, kind].concat());

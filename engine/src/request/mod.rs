@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 pub use self::{claims::verified_claim, headers::Headers, path::Path, values::normal_host};
 
 /// The values of one header, query parameter, cookie or claim. There is nearly always one.
-pub type Values<'a> = SmallVec<[Cow<'a, [u8]>; 1]>;
+pub type Values<'a> = SmallVec<Cow<'a, [u8]>, 1>;
 
 /// Where the facts come from: Envoy, or a description.
 pub trait Source {

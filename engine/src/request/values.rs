@@ -39,8 +39,7 @@ pub fn cookie_values<'a>(line: &'a [u8], name: &str) -> impl Iterator<Item = Cow
     pairs(line, b';').filter(move |(own, _)| own.trim_ascii() == name.as_bytes()).map(
         |(_, value)| {
             let value = value.trim_ascii();
-            let unquoted = value.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
-            percent_decode(unquoted.unwrap_or(value)).into()
+            percent_decode(value.strip_circumfix(b"\"", b"\"").unwrap_or(value)).into()
         },
     )
 }

@@ -11,7 +11,7 @@ pub(super) fn victim(slots: impl Iterator<Item = Slot> + Clone, end: usize) -> O
     if weakest.rank.is_shadow() {
         return Some(weakest);
     }
-    let mut shares = SmallVec::<[(u16, usize); 8]>::new();
+    let mut shares = SmallVec::<(u16, usize), 8>::new();
     for slot in slots.clone() {
         match shares.iter_mut().find(|(tag, _)| *tag == slot.tag) {
             Some((_, bytes)) => *bytes += slot.span.len(),

@@ -131,7 +131,7 @@ impl<H: Host> Worker<H> {
         passage.stage = Stage::Refused;
         passage.report_decision(None);
         self.count_when_known(passage);
-        let violations: SmallVec<[_; 2]> = passage
+        let violations: SmallVec<_, 2> = passage
             .enforced()
             .filter_map(|charge| Some((charge.cause()?, passage.rules.standing(charge)?)))
             .collect();

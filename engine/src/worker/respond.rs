@@ -53,7 +53,7 @@ impl<H: Host> Worker<H> {
         });
         {
             let counted = passage.enforced().filter(|charge| charge.answer.is_some());
-            let standings: SmallVec<[_; 2]> =
+            let standings: SmallVec<_, 2> =
                 counted.filter_map(|charge| passage.rules.standing(charge)).collect();
             quota_headers(passage.rules.policy.settings.headers, &standings, set);
         }

@@ -36,7 +36,7 @@ fn every_example_loads() {
         for fenced in fs::read_to_string(&page).unwrap().split("```yaml\n").skip(1) {
             let block = fenced.split("```").next().unwrap();
             let indent = " ".repeat(block.len() - block.trim_start_matches(' ').len());
-            let lines = block.lines().map(|line| line.strip_prefix(&indent).unwrap_or(line));
+            let lines = block.lines().map(|line| line.trim_prefix(&indent));
             match load(&lines.collect::<Vec<_>>().join("\n")) {
                 Some(Ok(())) => loaded += 1,
                 Some(Err(problems)) => panic!("{}:\n{block}\n{problems}", page.display()),

@@ -1,6 +1,6 @@
 //! Several rules on one request, and several workers on one bucket.
 
-use std::{cell::Cell, rc::Rc};
+use std::{assert_matches, cell::Cell, rc::Rc};
 
 use penstock_engine::{
     testing::{Describe, Fate, TestHost, World, get},
@@ -34,10 +34,10 @@ fn a_worker_that_loses_a_race_for_the_last_token_gives_the_rest_back() {
     let host = TestHost::new(Rc::clone(&proxy.memory), Rc::new(Cell::new(0)), 2, 0);
     let mut rival = Worker::configure(host, config.as_bytes(), None).unwrap();
     proxy.memory.before_next_write.set(Some(Box::new(move || {
-        assert!(matches!(
+        assert_matches!(
             rival.on_request(1, &get("/team").with("user", "b")),
             Decision::Pass { .. }
-        ));
+        );
     })));
     // The rival's clock is at 0, so its charge has to outlast the world's head start.
     assert_eq!(world.exchange(0, &get("/team").with("user", "a"), "200").refusal().rule, "team");

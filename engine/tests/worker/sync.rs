@@ -1,4 +1,4 @@
-use std::rc::Rc;
+use std::{assert_matches, rc::Rc};
 
 use penstock_engine::{
     key::hash_of,
@@ -175,7 +175,7 @@ fn without_a_token_the_filter_loads_and_applies_its_own_rules() {
     let host = TestHost::new(Rc::new(Memory::new(0)), Rc::default(), 1, 0);
     let config = b"admin: {cluster: penstock}\nrules: [{name: a, limit: 0}]";
     let mut worker = Worker::configure(host, config, None).unwrap();
-    assert!(matches!(worker.on_request(1, &get("/")), Decision::Refuse(_)));
+    assert_matches!(worker.on_request(1, &get("/")), Decision::Refuse(_));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `max_delay` and concurrency.
 
+use std::assert_matches;
+
 use penstock_engine::{
     testing::{Fate, World, get},
     time::{MILLISECOND, Micros, SECOND},
@@ -60,7 +62,7 @@ fn a_wait_that_cannot_be_met_is_refused_at_once() {
             "{{name: a, limit: 2/s, algorithm: {algorithm}, max_delay: 1600ms}}"
         ));
         let streams: Vec<_> = (0..6).map(|number| world.send(number % 4, &get("/"))).collect();
-        assert!(matches!(world.fate(streams[5]), Fate::Refused { at: 0, .. }), "{algorithm}");
+        assert_matches!(world.fate(streams[5]), Fate::Refused { at: 0, .. }, "{algorithm}");
         world.advance(3 * SECOND);
         assert_eq!(release_times(&world, &streams), expected, "{algorithm}");
     }
@@ -149,14 +151,10 @@ fn requests_wait_for_a_slot_in_order_and_give_up_at_max_delay() {
     world.advance(0);
     assert!(world.fate(second).passed());
     world.advance(SETTLE);
-    assert!(
-        matches!(world.fate(third), Fate::Refused { .. }),
-        "the other rule has run out meanwhile"
-    );
+    assert_matches!(world.fate(third), Fate::Refused { .. }, "the other rule has run out");
 
     let (mut world, _) = standalone("{name: a, limit: 1, algorithm: concurrency, max_delay: 1s}");
     let [_, late] = [0; 2].map(|lane| world.send(lane, &get("/")));
-    assert!(
-        matches!(world.wait_for(late), Fate::Refused { at, .. } if (SECOND..SECOND + 10 * MILLISECOND).contains(at))
-    );
+    let timed_out = SECOND..SECOND + 10 * MILLISECOND;
+    assert_matches!(world.wait_for(late), Fate::Refused { at, .. } if timed_out.contains(at));
 }

@@ -31,7 +31,7 @@ fn step<'a, 'path>(node: Node<'a>, path: &'path str) -> Option<(Node<'a>, Node<'
         let item = node.items().nth(index.parse().ok()?)?;
         return Some((item, item, rest));
     }
-    let path = path.strip_prefix('.').unwrap_or(path);
+    let path = path.trim_prefix('.');
     // Claims and query parameters may have dots in their own names.
     let ends = path.match_indices(['.', '[']).map(|(end, _)| end).chain([path.len()]);
     ends.filter(|end| *end > 0).take(8).find_map(|end| {

@@ -134,16 +134,15 @@ impl<'source> Document<'source> {
             (Kind::Plain, "<<") => Kind::Merge,
             _ => kind,
         };
-        let start = text.as_ptr().addr().wrapping_sub(self.source.as_ptr().addr());
-        let form = match start.checked_sub(offset).filter(|_| start < self.source.len()) {
-            Some(0) => Form::Bare,
-            Some(1) => Form::InQuotes,
+        let (form, end) = match self.source.substr_range(&text) {
+            Some(place) if place.start == offset => (Form::Bare, place.end),
+            Some(place) if place.start == offset + 1 => (Form::InQuotes, place.end),
             _ => {
                 self.rewritten.push(text.into_owned());
                 return self.push(kind, offset, Form::Rewritten, self.rewritten.len() - 1);
             }
         };
-        self.push(kind, offset, form, start + text.len())
+        self.push(kind, offset, form, end)
     }
 
     fn push_alias(&mut self, offset: usize, original: usize) -> Result<usize, Fault> {

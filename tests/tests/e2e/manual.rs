@@ -170,7 +170,7 @@ fn run(command: &str, folder: &Path, server: &Server, envoy: &Envoy) -> Result<(
         .current_dir(folder)
         .output()
         .unwrap();
-    output.status.success().then_some(()).ok_or(String::from_utf8_lossy(&output.stderr).into())
+    output.status.success().ok_or(String::from_utf8_lossy_owned(output.stderr))
 }
 
 fn before<'a>(text: &'a str, mark: &str) -> &'a str {

@@ -99,7 +99,7 @@ fn encode(bucket: &Bucket, quota: &Quota, answer: &Answer, scratch: &mut Vec<u8>
         algorithm: algorithm_code(quota.algorithm),
         fullness: EXHAUSTED - unused as u8,
         expires: bucket.expires(),
-        bucket: smallvec::SmallVec::from_slice(scratch),
+        bucket: scratch[..].into(),
         unsaved: true,
     }
 }

@@ -36,7 +36,7 @@ pub struct Record {
     /// How much was used at the last change, from 0 to [`EXHAUSTED`].
     pub fullness: u8,
     pub expires: Micros,
-    pub bucket: SmallVec<[u8; 16]>,
+    pub bucket: SmallVec<u8, 16>,
     #[serde(skip)]
     pub unsaved: bool,
 }
@@ -95,7 +95,7 @@ impl Shard {
     /// rule, and then it is the newest, so a flood frees its own keys and not those before it.
     pub fn victim(&self, newcomer: &Key, now: Micros) -> Option<Key> {
         let stride = (self.records.len() / SAMPLE).max(1);
-        let sample: SmallVec<[_; SAMPLE]> = (fastrand::usize(..stride)..)
+        let sample: SmallVec<_, SAMPLE> = (fastrand::usize(..stride)..)
             .step_by(stride)
             .take(SAMPLE)
             .map_while(|index| self.records.get_index(index))

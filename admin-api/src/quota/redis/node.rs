@@ -3,7 +3,7 @@
 //! A node that fails a call is down until it answers a probe, so that later calls fail at once
 //! instead of each waiting for the timeout.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use redis::{
@@ -98,10 +98,7 @@ async fn keep_connected(client: Client, state: watch::Sender<State>) {
     }
 }
 
-async fn connect_and_probe(
-    client: &Client,
-    state: &watch::Sender<State>,
-) -> anyhow::Result<Infallible> {
+async fn connect_and_probe(client: &Client, state: &watch::Sender<State>) -> anyhow::Result<!> {
     let config = AsyncConnectionConfig::new()
         .set_connection_timeout(Some(PROBE_TIMEOUT))
         .set_response_timeout(None);

@@ -1,7 +1,5 @@
 //! Rows of conditions, wherever a rule has a `match` block.
 
-use leptos::prelude::*;
-
 use super::draft::Editor;
 use crate::{
     kit::*,

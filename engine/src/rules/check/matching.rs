@@ -106,8 +106,8 @@ fn regex(report: &mut Report, pattern: &str) {
 }
 
 fn host_fix(host: &str) -> Option<String> {
-    let name = host.strip_prefix("*.").unwrap_or(host);
-    let literal = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let name = host.trim_prefix("*.");
+    let literal = host.strip_circumfix('[', ']');
     let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
     let is_label = |label: &str| !label.is_empty() && label.bytes().all(is_allowed);
     let fix = match host {

@@ -97,7 +97,7 @@ fn any_of(entries: impl ExactSizeIterator<Item: ToString>) -> String {
 fn period_words(period: Period) -> String {
     let Period::Every(span) = period else { return period.to_string() };
     let words = span_words(span);
-    words.strip_prefix("1 ").unwrap_or(&words).to_owned()
+    words.trim_prefix("1 ").to_owned()
 }
 
 fn span_words(span: Span) -> String {

@@ -30,7 +30,7 @@ const ASK_LAPSES: Micros = SECOND / 4;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stock {
     /// The oldest first.
-    leases: SmallVec<[Lease; 2]>,
+    leases: SmallVec<Lease, 2>,
     last_leased: u64,
     /// Tokens that this proxy needed in the current lease life, and in the one before.
     demand: [u64; 2],
@@ -207,7 +207,7 @@ impl Stock {
     }
 
     /// Removes the leases that have lapsed by `instant`, and returns those that have tokens left.
-    pub fn take_lapsed(&mut self, instant: Micros) -> SmallVec<[Lease; 2]> {
+    pub fn take_lapsed(&mut self, instant: Micros) -> SmallVec<Lease, 2> {
         let is_owed = |lease: &Lease| lease.until <= instant && lease.tokens > 0;
         let lapsed = self.leases.iter().copied().filter(is_owed).collect();
         self.leases.retain(|lease| lease.until > instant);
