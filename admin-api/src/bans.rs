@@ -7,6 +7,7 @@ use std::{
 
 use axum::body::Bytes;
 use parking_lot::Mutex;
+use penstock_engine::key::shown_label;
 use penstock_protocol::{
     Fingerprint,
     api::{Ban, Key},
@@ -147,6 +148,8 @@ impl Bans {
         change: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<()>,
     ) -> Result<(), DbError> {
         let Key { rule, fingerprint, label } = key;
+        // The trail outlasts `show_keys`.
+        let label = shown_label(label, false);
         let detail = format!("{label} ({fingerprint}) under {rule}{detail}");
         self.db
             .write(|db| change(db).and_then(|()| audit::record(db, by, action, detail.trim())))?;
@@ -190,4 +193,32 @@ impl State {
 
 fn id(key: &Key) -> (String, Fingerprint) {
     (key.rule.clone(), key.fingerprint)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::assert_matches;
+
+    use super::*;
+
+    #[test]
+    fn bans_are_bounded_but_can_be_renewed_and_ended_ones_make_way() {
+        let folder = tempfile::tempdir().unwrap();
+        let db = Arc::new(Db::open(&folder.path().join("penstock.db")).unwrap());
+        let ban = |key: usize, created_ms| Ban {
+            key: Key { rule: "a".into(), fingerprint: Fingerprint(key as u128), label: "".into() },
+            created_ms,
+            until_ms: created_ms + 10,
+            author: "admin".into(),
+            reason: String::new(),
+        };
+        db.write(|db| (0..MAX_BANS).try_for_each(|key| db::bans::put_ban(db, &ban(key, 0))))
+            .unwrap();
+        let bans = Bans::load(db, Changes::default()).unwrap();
+
+        assert_matches!(bans.ban(ban(MAX_BANS, 5), ""), Err(BanError::TooMany));
+        bans.ban(ban(0, 5), "").unwrap();
+        bans.ban(ban(MAX_BANS, 10), "").unwrap();
+        assert_eq!(bans.count(10), 2);
+    }
 }

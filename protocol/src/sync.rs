@@ -151,7 +151,8 @@ impl AddAssign for Counts {
 #[serde(default)]
 pub struct KeyCounts {
     pub key: Fingerprint,
-    /// An address in full; a value that may be secret as `…` and its last four characters.
+    /// An address in full; a value that may be secret as `…` and its last four characters,
+    /// or under `show_keys` in full, between two U+001F.
     pub label: String,
     pub requests: u64,
     /// Of `requests`, those refused, or that shadow mode would have refused.

@@ -72,7 +72,7 @@ pub async fn top_keys(
     };
     let mut top = app.traffic.top_keys(Filter { rule, group }, range_ms, ranking, is_fleet).await?;
     for one in &mut top.keys {
-        edition.mask(&mut one.key);
+        edition.present(&mut one.key);
         one.banned_until_ms = app.bans.get(&one.key, now_ms()).map(|ban| ban.until_ms);
     }
     Ok(Json(top))

@@ -39,7 +39,7 @@ pub async fn get_revision(
         let (entry, file) = revision(app, number)?;
         let mut files = [app.db.read(|db| db::rules::file_at(db, number - 1))?, file];
         if !caller.token.role.can_edit() {
-            hide_secrets(&mut files, app.db.secret);
+            hide_secrets(&mut files, &app.rules.current(), app.db.secret);
         }
         let [before, file] = files;
         Ok(Json(HistoryDetail { entry, diff: rules::diff(&before, &file), file }))

@@ -35,7 +35,8 @@ pub async fn look_up_key(
     Body(wanted): Body<KeyRef>,
 ) -> Result<Json<KeyState>> {
     let edition = app.rules.current();
-    let key = resolve(&app, &edition, wanted).await?;
+    let mut key = resolve(&app, &edition, wanted).await?;
+    edition.present(&mut key);
     let (balances, unanswered) = match edition.rule(&key.rule) {
         Some(rule) if rule.effective_scope() == Scope::Fleet => {
             match app.quota_for(&edition, rule, key.fingerprint).await {
@@ -47,7 +48,8 @@ pub async fn look_up_key(
         }
         rule => ask_proxies(&app, rule, &key).await,
     };
-    Ok(Json(KeyState { ban: app.bans.get(&key, now_ms()), key, balances, unanswered }))
+    let ban = app.bans.get(&key, now_ms()).map(|ban| Ban { key: key.clone(), ..ban });
+    Ok(Json(KeyState { ban, key, balances, unanswered }))
 }
 
 /// Give a key its full allowance again, and lift a ban under the rule's own `ban`.
@@ -59,8 +61,9 @@ pub async fn reset_key(
     Body(wanted): Body<KeyRef>,
 ) -> Result<Json<Key>> {
     let edition = app.rules.current();
-    let key = resolve(&app, &edition, wanted).await?;
+    let mut key = resolve(&app, &edition, wanted).await?;
     reset(&app, &edition, key.clone(), caller).await?;
+    edition.present(&mut key);
     Ok(Json(key))
 }
 
@@ -77,12 +80,15 @@ pub async fn ban_key(
         return Err(Error::invalid("duration_ms", "must be from a second to a year"));
     }
     at_most("reason", &reason, MAX_REASON)?;
-    let key = resolve(&app, &app.rules.current(), KeyRef { rule, key, fingerprint }).await?;
+    let edition = app.rules.current();
+    let key = resolve(&app, &edition, KeyRef { rule, key, fingerprint }).await?;
     let colon = if reason.is_empty() { "" } else { ": " };
     let detail = format!(" for {}{colon}{reason}", Span::from_millis(duration_ms));
     let (created_ms, author) = (now_ms(), caller.token.name.clone());
     let ban = Ban { key, created_ms, until_ms: created_ms + duration_ms, author, reason };
-    Ok(Json(app.blocking(move |app| app.bans.ban(ban.clone(), &detail).map(|()| ban)).await?))
+    let mut ban = app.blocking(move |app| app.bans.ban(ban.clone(), &detail).map(|()| ban)).await?;
+    edition.present(&mut ban.key);
+    Ok(Json(ban))
 }
 
 /// Lift a key's ban. Under a rule with its own `ban`, this also resets the key.
@@ -101,7 +107,9 @@ pub async fn unban_key(
         return Err(Error::not_found(format!("this key is not banned under {}", key.rule)));
     }
     let unban = move |app: &App| app.bans.unban(&key, caller.acting()).map(|()| key);
-    Ok(Json(app.blocking(unban).await?))
+    let mut key = app.blocking(unban).await?;
+    edition.present(&mut key);
+    Ok(Json(key))
 }
 
 /// The bans in force that were made through this API, newest first.
@@ -109,7 +117,7 @@ pub async fn unban_key(
     responses((status = 200, body = Vec<Ban>)))]
 pub async fn list_bans(_: Viewer, State(app): State<App>) -> Json<Vec<Ban>> {
     let (mut bans, edition) = (app.bans.list(now_ms()), app.rules.current());
-    bans.iter_mut().for_each(|ban| edition.mask(&mut ban.key));
+    bans.iter_mut().for_each(|ban| edition.present(&mut ban.key));
     Json(bans)
 }
 
@@ -132,13 +140,11 @@ async fn resolve(app: &App, edition: &Edition, wanted: KeyRef) -> Result<Key> {
     let key = Key { rule: rule.clone(), fingerprint, label };
     let is_inline = edition.saved_revision().is_none()
         && app.traffic.with(move |ledger, _| ledger.knows_rule(&rule)).await;
-    let mut key = match app.bans.get(&key, now_ms()) {
-        Some(ban) if key.label.is_empty() => ban.key,
-        None if !is_inline && edition.rule(&key.rule).is_none() => return Err(unknown(&key.rule)),
-        _ => key,
-    };
-    edition.mask(&mut key);
-    Ok(key)
+    match app.bans.get(&key, now_ms()) {
+        Some(ban) if key.label.is_empty() => Ok(ban.key),
+        None if !is_inline && edition.rule(&key.rule).is_none() => Err(unknown(&key.rule)),
+        _ => Ok(key),
+    }
 }
 
 /// The fingerprint of a key named either way, and its label if the values tell it.

@@ -7,7 +7,7 @@ use std::{
 use axum::body::Bytes;
 use parking_lot::Mutex;
 use penstock_engine::{
-    key::{self, KeyHash},
+    key::{KeyHash, shown_label},
     policy::{CompiledRule, Policy},
 };
 use penstock_protocol::{
@@ -92,12 +92,14 @@ impl Edition {
         (self.revision.number > 0).then_some(&self.revision)
     }
 
-    /// A label may date from when its rule had `show_keys`. Inline rules are not known here.
-    pub fn mask(&self, key: &mut Key) {
-        let rule = self.rule(&key.rule);
-        if self.saved_revision().is_some() && !rule.is_some_and(|rule| rule.show_keys) {
-            key.label = key::masked(&key.label, rule.map_or(&[], |rule| &rule.key));
-        }
+    /// Inline rules are not known here, so they decide for themselves until rules are saved.
+    pub fn shows_keys(&self, rule: &str) -> bool {
+        self.saved_revision().is_none() || self.rule(rule).is_some_and(|rule| rule.show_keys)
+    }
+
+    /// Every reply passes its keys through this: a label may date from when its rule showed keys.
+    pub fn present(&self, key: &mut Key) {
+        key.label = shown_label(&key.label, self.shows_keys(&key.rule));
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -123,7 +125,7 @@ impl Edition {
         }
         self.without_secrets.get_or_init(|| {
             let mut file = self.file.clone();
-            hide_secrets(slice::from_mut(&mut file), secret);
+            hide_secrets(slice::from_mut(&mut file), self, secret);
             file
         })
     }

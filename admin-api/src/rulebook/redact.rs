@@ -5,8 +5,10 @@ use std::{collections::HashSet, mem::take, slice};
 use penstock_engine::key::hash_of;
 use penstock_protocol::{
     Fingerprint,
-    rules::{KeyPart, Match, Problem, RuleFile, ValuePattern},
+    rules::{KeyPart, Match, Problem, Rule, RuleFile, ValuePattern},
 };
+
+use super::Edition;
 
 /// Anyone can send a header or a parameter, so knowing its value may be all that an exemption takes.
 /// A claim is signed, and is taken to be secret only as a key, or with one of these in its name.
@@ -16,17 +18,18 @@ const HIDDEN: &str = "(hidden from viewers: ";
 
 /// Turns each override's secret key into its fingerprint, and each secret value in a condition
 /// into a tag that tells only whether two values are equal. A claim that is secret in one of the files
-/// is hidden in all, so that they can be compared.
-pub fn hide_secrets(files: &mut [RuleFile], secret: Fingerprint) {
+/// is hidden in all, so that they can be compared. Keys show only if they also do in `current`.
+pub fn hide_secrets(files: &mut [RuleFile], current: &Edition, secret: Fingerprint) {
+    let hides_keys = |rule: &Rule| !(rule.show_keys && current.shows_keys(&rule.name));
     let rules = files.iter().flat_map(|file| &file.rules);
     let keys: HashSet<_> =
-        rules.filter(|rule| !rule.show_keys).flat_map(|rule| rule.key.clone()).collect();
+        rules.filter(|rule| hides_keys(rule)).flat_map(|rule| rule.key.clone()).collect();
     for RuleFile { settings, rules } in files {
         let seal = |parts: &[KeyPart], values: &[String]| {
             hash_of(parts, settings, values).map(|(hash, _)| hash.seal(secret)).unwrap_or_default()
         };
         for rule in rules {
-            let has_secret_key = !rule.show_keys && rule.key.iter().any(may_be_secret);
+            let has_secret_key = hides_keys(rule) && rule.key.iter().any(may_be_secret);
             for one in rule.overrides.iter_mut().filter(|one| has_secret_key && !one.key.is_empty())
             {
                 one.fingerprint = Some(seal(&rule.key, &take(&mut one.key)));

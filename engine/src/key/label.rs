@@ -2,9 +2,7 @@
 
 use std::net::IpAddr;
 
-use penstock_protocol::rules::{KeyPart, parse_network};
-
-use super::{ADDRESS, HEADER, Key, MISSING, type_of};
+use super::{ADDRESS, HEADER, Key, MISSING};
 use crate::varint;
 
 /// A shorter secret shows nothing: its last four characters would give away too much of it.
@@ -15,17 +13,29 @@ const EVERYONE: &str = "(all requests)";
 const NONE: &str = "(none)";
 const SEPARATOR: &str = " · ";
 
+/// Goes before and after a secret. No value holds it, since it is a control character.
+const SECRET: char = '\u{1f}';
+
 impl Key {
     /// Unless `in_full`, a value that may be secret shows only its last four characters.
     pub fn label(&self, in_full: bool) -> String {
+        shown_label(&self.reported_label(in_full), in_full)
+    }
+
+    /// The same with secrets marked, so that they can be hidden if the rule stops showing them.
+    pub fn reported_label(&self, in_full: bool) -> String {
         if self.0.is_empty() {
             return EVERYONE.to_owned();
         }
-        let labels = self.parts().map(|(kind, value)| match kind {
-            MISSING => NONE.to_owned(),
-            ADDRESS => address_label(value).unwrap_or_default(),
-            HEADER.. if !in_full => hint(&String::from_utf8_lossy(value)),
-            _ => printable(String::from_utf8_lossy(value).chars()),
+        let labels = self.parts().map(|(kind, value)| {
+            let text = String::from_utf8_lossy(value);
+            match kind {
+                MISSING => NONE.to_owned(),
+                ADDRESS => address_label(value).unwrap_or_default(),
+                HEADER.. if in_full => format!("{SECRET}{}{SECRET}", printable(text.chars())),
+                HEADER.. => hint(&text),
+                _ => printable(text.chars()),
+            }
         });
         labels.collect::<Vec<_>>().join(SEPARATOR)
     }
@@ -40,23 +50,10 @@ impl Key {
     }
 }
 
-/// Hides what may be secret in a label that was made in full. Any other label stays as it is.
-pub fn masked(label: &str, parts: &[KeyPart]) -> String {
-    // Otherwise it is of an earlier key, or a value holds the separator.
-    let fits = label.split(SEPARATOR).count() == parts.len();
-    let texts = label.split(SEPARATOR).enumerate().map(|(position, text)| {
-        let is_public = match parts.get(position).filter(|_| fits).map(type_of) {
-            Some(ADDRESS | HEADER..) | None => parse_network(text).is_ok(),
-            Some(_) => true,
-        };
-        let is_hint = text.starts_with('…') && text.chars().count() <= 5;
-        if is_public || is_hint || matches!(text, "" | EVERYONE | NONE) {
-            text.to_owned()
-        } else {
-            hint(text)
-        }
-    });
-    texts.collect::<Vec<_>>().join(SEPARATOR)
+/// A reported label as people see it.
+pub fn shown_label(reported: &str, in_full: bool) -> String {
+    let pieces = reported.split(SECRET).zip([false, !in_full].into_iter().cycle());
+    pieces.map(|(text, is_hidden)| if is_hidden { hint(text) } else { text.to_owned() }).collect()
 }
 
 fn address_label(bytes: &[u8]) -> Option<String> {
@@ -87,13 +84,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn masking_a_full_label_gives_the_masked_one() {
+    fn a_label_reported_in_full_can_be_shown_either_way() {
         let parts = ["ip", "method", "header:k", "path"].map(|part| part.parse().unwrap());
-        let values = ["2001:db8::1", "GET", "sk-0123456789abcd", "/a"].map(str::to_owned);
+        let values = ["2001:db8::1", "GET", "sk\u{1f} · 01234abcd", "/a"].map(str::to_owned);
         let key = Key::typed(&parts, &Settings::default(), &values).unwrap();
-        let expected = "2001:db8::/64 · GET · …abcd · …";
-        assert_eq!(key.label(false), expected);
-        assert_eq!([true, false].map(|full| masked(&key.label(full), &parts)), [expected; 2]);
-        assert_eq!(masked(&key.label(true), &[]), "2001:db8::/64 · … · …abcd · …");
+        let hidden = "2001:db8::/64 · GET · …abcd · …";
+        let whole = "2001:db8::/64 · GET · sk\u{fffd} · 01234abcd · /a";
+        let reported = key.reported_label(true);
+        assert_eq!([false, true].map(|full| shown_label(&reported, full)), [hidden, whole]);
+        assert_eq!([false, true].map(|full| key.label(full)), [hidden, whole]);
+        assert_eq!(key.reported_label(false), hidden);
+
+        let cut_short = reported.split_once("cd").unwrap().0;
+        assert_eq!(shown_label(cut_short, false), "2001:db8::/64 · GET · …34ab");
     }
 }

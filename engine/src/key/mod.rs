@@ -11,7 +11,7 @@ use penstock_protocol::rules::{KeyPart, OnMissingKey, Settings};
 use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
-pub use self::{hash::KeyHash, label::masked};
+pub use self::{hash::KeyHash, label::shown_label};
 use crate::{
     request::{Path, Request, Values, normal_host},
     varint,

@@ -70,7 +70,7 @@ impl<H: Host> Worker<H> {
                 .iter()
                 .filter(|charge| self.admin.is_some() && charge.demand.fault.is_none())
             {
-                let label = || charge.demand.key.label(rule.show_keys);
+                let label = || charge.demand.key.reported_label(rule.show_keys);
                 tally.keys.add(charge.demand.hash, charge.cause().is_some(), label);
             }
         }

@@ -95,12 +95,9 @@ async fn unban_also_lifts_a_ban_that_the_rule_made() {
 #[tokio::test]
 async fn turning_show_keys_off_hides_the_keys_that_were_shown() {
     let server = Server::start().await;
-    let rules = |shown| {
-        format!(
-            "rules: [{{name: api, limit: 5/hour, key: 'header:x-api-key', show_keys: {shown}}}]"
-        )
-    };
-    server.save_rules(&rules(true)).await;
+    let rules = |fields: &str| format!("rules: [{{name: api, limit: 5/hour, {fields}}}]");
+    let by_header = format!("key: 'header:x-api-key', overrides: {{key: {KEY}, limit: 9/hour}}");
+    server.save_rules(&rules(&format!("{by_header}, show_keys: true"))).await;
     let envoy = Envoy::with("rules: []").server(&server).start().await;
     in_force_on(&server, 1).await;
     status(&envoy, KEY).await;
@@ -110,12 +107,21 @@ async fn turning_show_keys_off_hides_the_keys_that_were_shown() {
     let client = json!({"rule": "api", "fingerprint": top().await[0].key.fingerprint});
     let mut ban = client.clone();
     ban["duration_ms"] = json!(60_000);
-    post(&server, "/keys/ban", ban).await.success();
+    assert_eq!(post(&server, "/keys/ban", ban).await.success().json::<Ban>().key.label, KEY);
+    let viewer = post(&server, "/tokens", json!({"name": "v", "role": "viewer"})).await.success();
+    let viewer = viewer.json::<penstock_protocol::api::IssuedToken>().secret;
 
-    server.save_rules(&rules(false)).await;
+    for fields in [&by_header, "key: host"] {
+        server.save_rules(&rules(fields)).await;
 
-    assert_eq!(labels().await, ["…abcd"]);
-    assert_eq!(server.get::<Vec<Ban>>("/bans").await[0].key.label, "…abcd");
-    let state = post(&server, "/keys/lookup", client).await.success().body;
-    assert!(state.contains("…abcd") && !state.contains(KEY), "{state}");
+        assert_eq!(labels().await, ["…abcd"]);
+        assert_eq!(server.get::<Vec<Ban>>("/bans").await[0].key.label, "…abcd");
+        let state = post(&server, "/keys/lookup", client.clone()).await.success().body;
+        assert!(state.contains("…abcd") && !state.contains(KEY), "{state}");
+        for path in ["/history/1", "/history/2", "/audit"] {
+            let request = penstock_tests::client().get(server.url(&format!("/api/v1{path}")));
+            let seen = request.bearer_auth(&viewer).reply().await.success().body;
+            assert!(!seen.contains(KEY), "{path}: {seen}");
+        }
+    }
 }
