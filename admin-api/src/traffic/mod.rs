@@ -44,7 +44,7 @@ pub struct Traffic {
     /// No keys are known from before this.
     keys_since_ms: u64,
     /// A query of keys can be long, and must leave a connection free for those that saves make.
-    key_readers: Semaphore,
+    key_readers: Arc<Semaphore>,
     db: Arc<Db>,
 }
 
@@ -52,7 +52,8 @@ impl Traffic {
     pub fn load(db: Arc<Db>) -> Result<Self, DbError> {
         let keys_since_ms = db.write(|db| db::keys::since(db, now_ms()))?;
         let ledger = Ledger::restore(db.read(db::traffic::load)?, now_ms());
-        let (ledger, key_readers) = (Arc::new(Mutex::new(ledger)), Semaphore::new(db::READERS - 1));
+        let ledger = Arc::new(Mutex::new(ledger));
+        let key_readers = Arc::new(Semaphore::new(db::READERS - 1));
         Ok(Self { ledger, behind: Arc::default(), keys_since_ms, key_readers, db })
     }
 
@@ -100,8 +101,13 @@ impl Traffic {
         &self,
         query: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, DbError> {
-        let (_turn, db) = (self.key_readers.acquire().await, self.db.clone());
-        blocking(move || db.read(query)).await
+        let (turn, db) = (self.key_readers.clone().acquire_owned().await, self.db.clone());
+        blocking(move || {
+            // The query runs on if its caller leaves.
+            let _turn = turn;
+            db.read(query)
+        })
+        .await
     }
 
     /// The last checkpoint, which also takes the keys of the slot that is under way.
