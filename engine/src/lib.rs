@@ -1,5 +1,5 @@
-//! Every decision that Penstock makes. There is no IO here and no clock: time and seeds are
-//! arguments, and Envoy's shared data is one trait.
+//! Every decision that Penstock makes. There is no IO here and no clock: time, seeds and Envoy's
+//! shared data come through traits.
 
 // A panic traps the worker's VM, and Envoy then fails every request on it.
 #![cfg_attr(

@@ -16,7 +16,7 @@ pub(crate) const MAX_SWAPS: u32 = 10_000;
 
 /// Old and new builds of the filter share the data while they overlap. Raise this with any change
 /// to a record's bytes.
-const FORMAT: u8 = b'2';
+const FORMAT: u8 = b'3';
 
 /// The keys of one group of proxies, apart from other groups' and other plugins'.
 #[derive(Clone, Copy, Debug)]

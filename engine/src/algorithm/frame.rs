@@ -60,7 +60,7 @@ impl WallClock {
     }
 
     pub fn step_to(&mut self, offset: i64, now: Micros) {
-        // The two oldest become one, under which windows end as early as under either.
+        // The two oldest become one, which keeps the scrap of either while they are in one window.
         if let [.., Some((_, kept)), Some((_, dropped))] = &mut self.steps {
             *kept = *dropped.max(kept);
         }
