@@ -23,6 +23,8 @@ pub struct RuleDraft {
     pub yaml: Option<String>,
     /// The saved rule that this will replace.
     pub base: Option<Rule>,
+    /// The key of the saved rule that this edits or copies, which its fingerprints come from.
+    saved_key: Option<Vec<KeyPart>>,
     /// The form in which there is nothing to lose.
     untouched: Form,
     /// Until the first try at saving, an input that is still empty is no error.
@@ -43,7 +45,7 @@ impl RuleDraft {
 
     pub fn copy_of(rule: &Rule) -> Self {
         let copy = Rule { name: format!("{}-copy", rule.name), ..rule.clone() };
-        Self::starting_as(Form::of(&copy), None)
+        Self { saved_key: Some(rule.key.clone()), ..Self::starting_as(Form::of(&copy), None) }
     }
 
     fn starting_as(form: Form, base: Option<Rule>) -> Self {
@@ -52,6 +54,7 @@ impl RuleDraft {
             untouched: form.clone(),
             form,
             yaml: None,
+            saved_key: base.as_ref().map(|rule| rule.key.clone()),
             base,
             submitted: false,
             overrides_shown: 0,
@@ -76,6 +79,7 @@ impl RuleDraft {
     /// Makes this an edit of the rule as it is saved now. None: it is gone, so this is a new one.
     pub fn rebase(&mut self, saved: Option<&Rule>) {
         self.untouched = saved.map_or_else(Form::blank, Form::of);
+        self.saved_key = saved.map(|rule| rule.key.clone()).or(self.saved_key.take());
         self.base = saved.cloned();
     }
 
@@ -149,9 +153,9 @@ impl RuleDraft {
         }
     }
 
-    /// Whether `edited` has overrides by fingerprint, which come from the saved key, and another key.
+    /// Whether `edited` has overrides by fingerprint, and another key than they were made for.
     pub fn strands_overrides(&self, edited: &Rule) -> bool {
-        self.base.as_ref().is_some_and(|base| base.key != edited.key)
+        self.saved_key.as_ref().is_some_and(|key| *key != edited.key)
             && edited.overrides.iter().any(|entry| entry.fingerprint.is_some())
     }
 

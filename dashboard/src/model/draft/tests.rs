@@ -95,6 +95,7 @@ fn overrides_that_two_people_added_are_both_kept() {
     assert_eq!(merge("abm", "b"), Some(rule(&with("bm"))));
     assert_eq!(merge("amb", "tab"), Some(rule(&with("tamb"))));
     assert_eq!(merge("amb", "b"), None);
+    assert_eq!(merge("amb", "ba"), None);
     assert_eq!(merge("b", "tab"), None);
 }
 
@@ -127,6 +128,8 @@ fn another_key_strands_overrides_by_fingerprint() {
     assert!(draft.strands_overrides(&rule(&format!("key: [ip, path], {overrides}"))));
     assert!(!draft.strands_overrides(&rule(&format!("key: ip, {overrides}"))));
     assert!(!draft.strands_overrides(&rule("key: [ip, path], limit: 5/s")));
+    let copy = RuleDraft::copy_of(&rule(&format!("key: ip, {overrides}")));
+    assert!(copy.strands_overrides(&rule(&format!("key: path, {overrides}"))));
     let without = RuleDraft::of(&rule("key: ip, limit: 5/s"));
     assert!(without.strands_overrides(&rule(&format!("key: path, {overrides}"))));
 }

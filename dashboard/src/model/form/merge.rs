@@ -59,5 +59,10 @@ fn extended<T: Clone + PartialEq>(mine: &[T], base: &[T], theirs: &[T]) -> Optio
         _ if at == base.len() => theirs.len(),
         _ => theirs.iter().position(|row| *row == base[at - 1])? + 1,
     };
+    // The first row that fits applies, so none that the new ones were to beat may come before them.
+    let mut moved = theirs[..place].iter().filter(|row| !base[..at].contains(row));
+    if at < base.len() && moved.any(|row| base[at..].contains(row)) {
+        return None;
+    }
     Some([&theirs[..place], added, &theirs[place..]].concat())
 }
