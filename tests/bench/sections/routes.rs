@@ -24,7 +24,8 @@ const ROUTES: &[&str] = &[
     "PUT /rules?dry_run=true {file}",
     "PUT /rules {file}",
     "GET /rules/rule",
-    r#"PUT /rules/spare{n} {"limit":"1/s"}"#,
+    r#"PUT /rules/spare{n} {"limit":"1/s","scope":"fleet"}"#,
+    "POST /rules/spare{n}/take {}",
     r#"PATCH /rules/rule {"limit":"6{n}/hour"}"#,
     "DELETE /rules/spare{n}",
     "GET /history",
@@ -41,6 +42,7 @@ const ROUTES: &[&str] = &[
     r#"POST /keys/unban {"rule":"rule","key":["k{n}"]}"#,
     "GET /proxies",
     "GET /adaptive",
+    "GET /adaptive/series?rule=rule",
     r#"PUT /loads/hosts {"cpu":0.5}"#,
     "GET /loads",
     r#"POST /tokens {"name":"t{n}","role":"viewer"}"#,
@@ -53,6 +55,9 @@ const ROUTES: &[&str] = &[
 
 const COMMANDS: &[&str] = &[
     "check {n}.yaml",
+    "explain -f {n}.yaml /",
+    "explain /",
+    "envoy-config --rules {n}.yaml",
     "apply {n}.yaml --force --dry-run",
     "apply {n}.yaml --force",
     "export",
@@ -66,8 +71,12 @@ const COMMANDS: &[&str] = &[
     "bans",
     "unban rule k{n}",
     "token create t{n} --role viewer",
+    "token list",
+    "token revoke t{n}",
     "audit",
     "backup {n}.db",
+    "filter --out {n}.wasm",
+    "schema",
 ];
 
 pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
