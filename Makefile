@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo build dist modules test lint test-install test-oldest-envoy bench bench-adaptive soak screenshots configs
+.PHONY: help demo build dist modules test lint test-install test-oldest-envoy bench bench-adaptive fuzz soak screenshots configs
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -15,6 +15,8 @@ export PENSTOCK_DASHBOARD := $(CARGO_TARGET_DIR)/$(WASM)/dashboard/penstock_dash
 # features and build them once.
 WASM_CRATES := penstock-filter penstock-floor penstock-dashboard
 HOST := --locked --workspace $(addprefix --exclude ,$(WASM_CRATES))
+CASES := 5000
+SEED := $(shell echo $$RANDOM)
 RELEASE := target/release/penstock
 
 help:
@@ -73,7 +75,10 @@ bench-adaptive: build ## Measure adaptive limits under overload, for about 15 mi
 	@scripts/setup benchmarks
 	PENSTOCK_BIN=$(RELEASE) cargo run --locked -p penstock-tests --example bench-adaptive -- $(ARGS)
 
-soak: build ## Run the long tests of faults and memory
+fuzz: ## Run the property tests of the engine and its parsers for longer, from a new seed
+	PROPTEST_CASES=$(CASES) PROPTEST_RNG_SEED=$(SEED) cargo test --locked --profile quick -p penstock-engine
+
+soak: build fuzz ## Run the long tests of faults and memory
 	@scripts/setup tests
 	PENSTOCK_BIN=$(RELEASE) cargo test --locked -p penstock-tests --test soak -- $(ARGS)
 

@@ -80,4 +80,18 @@ mod tests {
         assert_eq!(push("b", 0.25, 10_000).cpu, Some(0.25));
         assert!(loads.current(70_000).is_empty());
     }
+
+    #[test]
+    fn sources_and_hosts_are_bounded_until_they_go_stale() {
+        let mut loads = Loads::default();
+        let mut push = |source: usize, host: usize, now_ms| {
+            let load = PushedLoad { host: host.to_string(), cpu: Some(0.5), memory: None };
+            loads.push(source.to_string(), load, now_ms)
+        };
+        (0..MAX_SOURCES).for_each(|source| push(source, 0, 0).unwrap());
+        (0..MAX_HOSTS).for_each(|host| push(0, host, 0).unwrap());
+        assert_eq!([push(MAX_SOURCES, 0, 0), push(0, MAX_HOSTS, 0)], [Err(TooMany), Err(TooMany)]);
+        assert_eq!(push(0, MAX_HOSTS, HOST_FRESH_MS), Ok(()));
+        assert_eq!(push(MAX_SOURCES, 0, SOURCE_KEPT_MS), Ok(()));
+    }
 }

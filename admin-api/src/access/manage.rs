@@ -141,3 +141,32 @@ fn describe(Token { name, role, group, .. }: &Token) -> String {
         None => format!("{name} ({role})"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_are_bounded_and_a_tokens_oldest_session_makes_way() {
+        let folder = tempfile::tempdir().unwrap();
+        let (db, access) =
+            (Db::open(&folder.path().join("penstock.db")).unwrap(), Access::default());
+        let create = |number: usize| {
+            let new = NewToken { name: format!("t{number}"), role: Role::Viewer, group: None };
+            access.create_token(&db, new, Actor { name: "admin", now_ms: 0 })
+        };
+        let first = create(0).unwrap();
+        for number in 1..MAX_TOKENS {
+            let name = format!("t{number}");
+            access.insert(hash(&name), Token { name, ..first.token.clone() });
+        }
+        assert!(matches!(create(MAX_TOKENS), Err(TokenError::TooMany)));
+
+        let caller = Caller { token: first.token, hash: hash(&first.secret) };
+        let times = 0..=MAX_SESSIONS_A_TOKEN as u64;
+        let cookies: Vec<_> = times.map(|now_ms| access.sign_in(&db, &caller, now_ms)).collect();
+        let is_kept = |cookie: &String| access.sessions.read().contains_key(&hash(cookie));
+        assert!(!is_kept(&cookies[0]) && cookies[1..].iter().all(is_kept));
+        assert_eq!(db.read(db::access::sessions).unwrap().len(), MAX_SESSIONS_A_TOKEN);
+    }
+}

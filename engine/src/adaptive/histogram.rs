@@ -84,7 +84,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::adaptive::seeded())]
+        #![proptest_config(crate::testing::seeded(256))]
 
         #[test]
         fn quantiles_and_mean_are_within_a_bucket_of_the_truth(

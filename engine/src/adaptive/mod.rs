@@ -30,9 +30,3 @@ fn micros(seconds: f64) -> Micros {
 fn seconds(micros: Micros) -> f64 {
     micros as f64 / 1e6
 }
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}

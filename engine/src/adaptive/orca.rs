@@ -104,7 +104,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::adaptive::seeded())]
+        #![proptest_config(crate::testing::seeded(256))]
 
         #[test]
         fn any_text_gives_plausible_shares(

@@ -19,6 +19,7 @@ use std::{
 };
 
 use penstock_protocol::explain::Probe;
+use proptest::test_runner::{Config, RngSeed};
 
 pub use self::{
     host::{Memory, TestHost},
@@ -307,4 +308,9 @@ impl World {
 
 fn find(headers: &[(&str, &str)], name: &str) -> Option<Vec<u8>> {
     headers.iter().find(|(own, _)| *own == name).map(|(_, value)| value.as_bytes().to_vec())
+}
+
+/// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` override it.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -5,17 +5,13 @@ mod steps;
 
 use penstock_engine::{
     algorithm::{Bucket, Change, Frame, apply},
+    testing::seeded,
     time::Micros,
 };
 use penstock_protocol::{
     quota::{Answer, Quota, Step, Take},
     rules::Algorithm,
 };
-use proptest::test_runner::{Config, RngSeed};
-
-fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 fn quota(algorithm: Algorithm, count: u64, period: Micros) -> Quota {
     Quota { algorithm, count, period, capacity: count, ..Quota::default() }

@@ -9,16 +9,14 @@ mod reading;
 mod requests;
 mod values;
 
-use penstock_engine::rules::{Problem, parse, parse_rule};
+use penstock_engine::{
+    rules::{Problem, parse, parse_rule},
+    testing::seeded,
+};
 use penstock_protocol::rules::Rule;
-use proptest::test_runner::{Config, RngSeed};
 
 /// A file that uses nearly every field.
 const FULL: &str = include_str!("full.yaml");
-
-fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 /// The rule named `r` with these fields, written as inside `{}`.
 #[track_caller]

@@ -14,10 +14,9 @@ mod sync;
 mod waiting;
 
 use penstock_engine::{
-    testing::{Proxy, World},
+    testing::{Proxy, World, seeded},
     time::{MILLISECOND, Micros, SECOND},
 };
-use proptest::test_runner::{Config, RngSeed};
 
 const MINUTE: Micros = 60 * SECOND;
 const HOUR: Micros = 60 * MINUTE;
@@ -44,8 +43,4 @@ fn managed(rules: &str) -> (World, Proxy) {
 fn save(world: &mut World, rules: &str) {
     world.server.save(&format!("rules: [{rules}]"));
     world.advance(SETTLE);
-}
-
-fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -7,7 +7,7 @@ use penstock_engine::{
 use penstock_protocol::explain::Probe;
 use proptest::{collection::vec, prelude::*};
 
-use crate::{SETTLE, managed, seeded, standalone};
+use crate::{SETTLE, managed, seeded};
 
 const MAX_KEYS: usize = 480;
 
@@ -120,23 +120,36 @@ fn a_request_takes_the_lock_twice_for_each_rule_and_a_blocked_flood_not_at_all()
 }
 
 proptest! {
-    #![proptest_config(seeded(100))]
+    #![proptest_config(seeded(40))]
 
     #[test]
-    fn damaged_shared_data_causes_no_panic(damage in vec((any::<usize>(), any::<u8>()), 1..12)) {
-        let (mut world, proxy) = standalone(
-            "{name: a, limit: 5/s, ban: 1s}, {name: b, limit: 5/s, algorithm: sliding_window},
-             {name: c, limit: 5/s, algorithm: sliding_log}, {name: d, limit: 5, algorithm: concurrency}",
-        );
-        world.send(0, &get("/"));
+    fn damaged_shared_data_causes_no_panic(
+        clients in 1..300_usize,
+        damage in vec((any::<usize>(), any::<u8>()), 1..12),
+        cut in proptest::option::weighted(0.2, any::<usize>()),
+    ) {
+        let mut world = World::new(1);
+        let proxy = world.start("{max_keys: 100, rules: [
+            {name: a, key: 'header:k', limit: 5/s, ban: 1s},
+            {name: b, key: 'header:k', limit: 5/s, algorithm: sliding_window},
+            {name: c, key: 'header:k', limit: 5/s, algorithm: sliding_log},
+            {name: d, key: 'header:k', limit: 5, algorithm: concurrency}]}", 2);
+        let crowd = |world: &mut World, clients: usize| {
+            let request = |client: usize| get("/").with("k", &client.to_string());
+            (0..clients).map(|client| world.count_passed(&proxy, &request(client), 2)).sum::<usize>()
+        };
+        let before = crowd(&mut world, clients);
         proxy.memory.change_values(|value| {
-            // The control record is the only long one, and without it no page would be found again.
-            let length = value.len();
-            damage.iter().filter(|_| length < 45).for_each(|(place, byte)| value[place % length] = *byte);
+            value.truncate(cut.map_or(usize::MAX, |cut| cut % (value.len() + 1)));
+            for (place, byte) in &damage {
+                if let Some(place) = place.checked_rem(value.len()) {
+                    value[place] = *byte;
+                }
+            }
         });
         world.advance(MILLISECOND);
-        let passed = world.count_passed(&proxy, &get("/"), 20) as u64;
+        let after = crowd(&mut world, clients + 20);
         world.advance(SETTLE);
-        prop_assert_eq!(world.stats["penstock.requests.allowed"], 1 + passed);
+        prop_assert_eq!(world.stats["penstock.requests.allowed"], (before + after) as u64);
     }
 }

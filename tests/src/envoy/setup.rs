@@ -219,11 +219,6 @@ impl EnvoySetup {
         self.edit_listener(|listener| edit(manager(listener)))
     }
 
-    /// Changes the filter's `PluginConfig`: its `vm_config`, for one.
-    pub fn edit_plugin(self, edit: impl FnOnce(&mut Value)) -> Self {
-        self.edit_listener(|listener| edit(plugin(listener)))
-    }
-
     pub fn edit_listener(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         edit(&mut self.listeners.last_mut().expect("a listener").json);
         self

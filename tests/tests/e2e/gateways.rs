@@ -161,3 +161,14 @@ async fn a_gateway_without_the_token_serves_on_its_inline_rules() {
         envoy.process.wait_for_log("PENSTOCK_PROXY_TOKEN").await;
     }
 }
+
+#[tokio::test]
+async fn envoy_gateway_serves_without_limits_if_it_cannot_fetch_the_module() {
+    let mut server = Server::start().await;
+    assert!(server.process.terminate().await.success());
+    let address = format!("--server={}", server.address());
+    let policies = resources(&["--format=envoy-gateway", "--trusted-hops=1", &address]);
+    let mut envoy = envoy_gateway(&policies, &server).start().await;
+    envoy.process.wait_for_log("Retry limit exceeded for fetching data").await;
+    assert_eq!(envoy.get("/").status().await, 200);
+}

@@ -47,7 +47,7 @@ pub fn pages() -> impl Iterator<Item = PathBuf> {
     docs.chain([repository().join("README.md")])
 }
 
-/// Each block runs in a terminal of its own, and only the ports differ from a reader's.
+/// Each block runs in a terminal of its own, on other ports than a reader's and with two workers.
 #[tokio::test]
 async fn the_readme_leads_to_a_limited_request() {
     let (server, listener, upstream) = (Port::reserve(), Port::reserve(), Upstream::start());
@@ -63,7 +63,7 @@ async fn the_readme_leads_to_a_limited_request() {
             .replace("envoy-config", &ports)
             .replace("127.0.0.1:8080", &upstream.address().to_string())
             .replace("127.0.0.1:10000", &listener.address().to_string())
-            .replace("envoy -c", r#""$ENVOY" --concurrency 1 --disable-hot-restart -c"#);
+            .replace("envoy -c", r#""$ENVOY" --concurrency 2 --disable-hot-restart -c"#);
         let mut shell = Command::new("bash");
         shell.args(["-ec", &format!("PATH=$PWD:$PATH\n{commands}")]).current_dir(&folder);
         shell.env("PENSTOCK_LISTEN", server.address().to_string()).env("no_proxy", "*");

@@ -1,5 +1,8 @@
 use super::*;
-use crate::traffic::ledger::MAX_GROUPS;
+use crate::traffic::{
+    account::MAX_SERIES,
+    ledger::{MAX_GROUPS, MAX_PROXIES, STALE_MS},
+};
 
 #[test]
 fn nothing_is_lost_or_counted_twice_through_crashes_and_lost_replies() {
@@ -111,6 +114,30 @@ fn groups_are_bounded() {
     }
     let report = server.proxy("a", "more").report(START);
     assert_eq!(server.ledger.record(report, START), Err(Full::Groups));
+}
+
+#[test]
+fn proxies_are_bounded_and_silent_ones_make_way() {
+    let mut server = Server::new();
+    for boot in 0..MAX_PROXIES {
+        server.sync(&mut server.proxy(&boot.to_string(), "edge"));
+    }
+    let report = server.proxy("more", "edge").report(START);
+    assert_eq!(server.ledger.record(report.clone(), START), Err(Full::Proxies));
+    assert!(server.ledger.record(report, START + STALE_MS).is_ok());
+}
+
+#[test]
+fn rules_past_the_bound_go_uncounted_and_their_requests_do_not() {
+    let mut server = Server::new();
+    let mut proxy = server.proxy("a", "edge");
+    for rule in 0..MAX_SERIES {
+        proxy.allow(&rule.to_string(), 1);
+    }
+    server.after(SECOND).sync(&mut proxy);
+    server.after(SECOND).sync(proxy.allow("0", 1).allow("more", 1));
+    assert_eq!((server.total("0"), server.total("more")), (2, 0));
+    assert_eq!(server.requests(), MAX_SERIES as u64 + 2);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The ledger on virtual time, with checkpoints through a real database.
 
+mod absurd;
 mod counting;
 mod keys;
 mod series;

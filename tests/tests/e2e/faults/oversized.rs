@@ -25,6 +25,14 @@ fn files() -> Vec<(String, &'static str)> {
     let rule = |fields: String| format!(r#"{{"rules":[{{"name":"a","limit":"1/s",{fields}}}]}}"#);
     let regex = |text: &str| rule(format!(r#""match":{{"headers":{{"a":{{"regex":"{text}"}}}}}}"#));
     let text = |length| "a".repeat(length);
+    let regexes = |count, end: &str| {
+        let patterns = many(count, &|index| format!(r#"{{"regex":"{index}{end}"}}"#));
+        rule(format!(r#""match":{{"headers":{{"a":[{patterns}]}}}}"#))
+    };
+    let reply_headers = |count, length| {
+        let headers = many(count, &|index| format!(r#""x-{index}":"{}""#, text(length)));
+        rule(format!(r#""response":{{"headers":{{{headers}}}}}"#))
+    };
     let aliases = (1..30).map(|level| {
         format!("a{level}: &a{level} [{}]\n", many(9, &|_| format!("*a{}", level - 1)))
     });
@@ -47,6 +55,10 @@ fn files() -> Vec<(String, &'static str)> {
         (rule(format!(r#""match":{{"paths":"{}"}}"#, "/**/a".repeat(50))), "too many `**`"),
         (rule(format!(r#""response":{{"body":"{}"}}"#, text(1 << 20))), "64"),
         (rule(r#""burst":9007199254740993"#.to_owned()), "burst"),
+        (reply_headers(33, 1), "32 headers"),
+        (reply_headers(1, 1_025), "1024 bytes"),
+        (regexes(10_001, ""), "10000 regexes"),
+        (regexes(501, "a{400}"), "500 of them large"),
         (regex(&text(100_000)), "1024 bytes"),
         (regex("((a{1000}){1000}){1000}"), "size limit"),
     ]
