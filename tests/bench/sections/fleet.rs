@@ -43,7 +43,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let comparison = Comparison {
         round: Duration::from_millis(450),
         lead_in: Duration::from_millis(150),
-        ..Comparison::new(10, vec![busy, over, new])
+        ..Comparison::new(24, vec![busy, over, new])
     };
     let results = comparison.run(options).await?;
     results.tabulate(report);

@@ -39,7 +39,7 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let flood = Scene::refusing("Bare Envoy, answering 429", Traffic::with_keys(1))
         .row(FLOOD, blocking.managed());
 
-    let results = Comparison::new(24, vec![allowed, flood]).run(options).await?;
+    let results = Comparison::new(60, vec![allowed, flood]).run(options).await?;
     results.tabulate(report);
     results.plot(report);
 
