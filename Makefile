@@ -80,7 +80,7 @@ fuzz: ## Run the property tests of the engine and its parsers for longer, from a
 
 soak: build fuzz ## Run the long tests of faults and memory
 	@scripts/setup tests
-	PENSTOCK_BIN=$(RELEASE) cargo test --locked -p penstock-tests --test soak -- $(ARGS)
+	PENSTOCK_BIN=$(RELEASE) cargo test --locked -p penstock-tests --test soak -- --no-capture $(ARGS)
 
 screenshots: build ## Make the dashboard's pictures in docs/images again, from the demo
 	@scripts/setup tests
