@@ -1,7 +1,8 @@
 //! The heaviest and most refused keys of one rule over one stretch of time, in bounded memory.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+use std::{cmp::Reverse, iter, sync::Arc};
 
+use foldhash::HashMap;
 use penstock_protocol::{Fingerprint, sync::KeyCounts};
 
 use super::track::{MINUTE, SECOND};
@@ -39,8 +40,8 @@ pub struct Peak {
     pub highest: u64,
 }
 
-/// A fingerprint, then the fields of an [`Entry`] in their order.
-type Packed<'a> = ([u8; 16], &'a str, [u64; 5]);
+/// What follows each fingerprint: the fields of an [`Entry`] in their order.
+type Packed<'a> = (&'a [u8], [u64; 5]);
 
 /// How many keys a sketch stores, when this many share the budget.
 pub fn capacity(sketches: usize) -> usize {
@@ -59,7 +60,7 @@ impl Sketch {
                 let share = period_ms as f64 / span_ms.max(period_ms) as f64;
                 (seen.requests as f64 * share).round() as u64
             };
-            let entry = self.count(seen.key, &seen.label, seen.requests, seen.refused);
+            let entry = self.count(seen.key, seen.label.as_bytes(), seen.requests, seen.refused);
             entry.peak_on_one_proxy = entry.peak_on_one_proxy.max(within(SECOND));
             entry.second.add(now_ms / SECOND, within(SECOND));
             entry.minute.add(now_ms / MINUTE, within(MINUTE));
@@ -68,8 +69,8 @@ impl Sketch {
 
     /// Takes in a packed sketch. Call it oldest first, so that the parts of a minute add up.
     pub fn merge(&mut self, slot: Slot, packed: &[u8]) {
-        for (key, label, [requests, refused, on_one_proxy, second, minute]) in unpack(packed) {
-            let entry = self.count(Fingerprint(u128::from_be_bytes(key)), label, requests, refused);
+        for (key, (label, [requests, refused, on_one_proxy, second, minute])) in unpack(packed) {
+            let entry = self.count(key, label, requests, refused);
             entry.peak_on_one_proxy = entry.peak_on_one_proxy.max(on_one_proxy);
             entry.second.highest = entry.second.highest.max(second);
             if slot.step_ms <= MINUTE {
@@ -92,16 +93,16 @@ impl Sketch {
     }
 
     pub fn pack(&self) -> Arc<[u8]> {
-        let entries = self.keys.iter().map(|(key, entry)| -> Packed {
+        let entries = self.keys.iter().map(|(key, entry)| -> ([u8; 16], Packed) {
             let Entry { label, requests, refused, peak_on_one_proxy, second, minute } = entry;
             let numbers = [*requests, *refused, *peak_on_one_proxy, second.highest, minute.highest];
-            (key.0.to_be_bytes(), label, numbers)
+            (key.0.to_be_bytes(), (label.as_bytes(), numbers))
         });
         postcard::to_allocvec(&entries.collect::<Vec<_>>()).unwrap_or_default().into()
     }
 
-    fn count(&mut self, key: Fingerprint, label: &str, requests: u64, refused: u64) -> &mut Entry {
-        let new = || Entry { label: label.into(), ..Entry::default() };
+    fn count(&mut self, key: Fingerprint, label: &[u8], requests: u64, refused: u64) -> &mut Entry {
+        let new = || Entry { label: String::from_utf8_lossy(label).into(), ..Entry::default() };
         let entry = self.keys.entry(key).or_insert_with(new);
         entry.requests = entry.requests.saturating_add(requests);
         entry.refused = entry.refused.saturating_add(refused);
@@ -118,11 +119,18 @@ impl Peak {
 }
 
 pub fn label_in(packed: &[u8], key: Fingerprint) -> Option<String> {
-    let found = unpack(packed).into_iter().find(|(own, ..)| *own == key.0.to_be_bytes());
-    found.map(|(_, label, _)| label.to_owned())
+    let (_, (label, _)) = unpack(packed).find(|(own, _)| *own == key)?;
+    Some(String::from_utf8_lossy(label).into())
 }
 
-/// Bytes that cannot be read hold no keys.
-fn unpack(packed: &[u8]) -> Vec<Packed<'_>> {
-    postcard::from_bytes(packed).unwrap_or_default()
+/// Stops at bytes that cannot be read. A day's query goes through some 300,000 entries.
+fn unpack(packed: &[u8]) -> impl Iterator<Item = (Fingerprint, Packed<'_>)> {
+    let (_count, mut rest) = postcard::take_from_bytes::<usize>(packed).unwrap_or_default();
+    iter::from_fn(move || {
+        // serde would read it byte by byte.
+        let (key, after_key) = rest.split_first_chunk()?;
+        let entry;
+        (entry, rest) = postcard::take_from_bytes(after_key).ok()?;
+        Some((Fingerprint(u128::from_be_bytes(*key)), entry))
+    })
 }
