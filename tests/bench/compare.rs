@@ -56,7 +56,7 @@ impl Comparison {
             for &index in &order {
                 let figures = &mut results[index];
                 if !self.lead_in.is_zero() {
-                    stage.send(index, self.lead_in)?;
+                    stage.lead_in(index, self.lead_in)?;
                 }
                 let before = stage.cpu(index);
                 let round = stage.send(index, length)?;

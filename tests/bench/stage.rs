@@ -173,6 +173,22 @@ impl Stage {
         Ok(round)
     }
 
+    /// Also uses up what a limit has given back since the row's last round. On a slow machine that
+    /// is much of a round, which would then not time refusals.
+    pub fn lead_in(&mut self, index: usize, length: Duration) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            let round = self.send(index, length)?;
+            let stand = &mut self.stands[index];
+            if stand.fate != Fate::Refused || stand.fate.fits(round.requests, round.refused) {
+                return Ok(());
+            }
+            ensure!(started.elapsed() < PATIENCE, "{}: {round:?}", stand.name);
+            stand.sent -= round.requests;
+            stand.refused -= round.refused;
+        }
+    }
+
     /// Of Envoy and the row's other processes.
     pub fn cpu(&self, index: usize) -> Duration {
         let others = self.stands[index].running.pids.iter().copied();
